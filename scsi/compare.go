@@ -1,8 +1,6 @@
 package scsi
 
-import (
-	"bytes"
-)
+import "bytes"
 
 // chunkBytes is how much a long command does between looks at whether it was aborted. It bounds its memory too.
 const chunkBytes = 256 << 10

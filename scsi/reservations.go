@@ -51,6 +51,12 @@ type reservations struct {
 	registrations []registration
 }
 
+func (d *Disk) currentReservations() *reservations {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.reservations
+}
+
 // find returns the registration that covers id, or nil.
 func (r *reservations) find(id NexusID) *registration {
 	if i := slices.IndexFunc(r.registrations, func(g registration) bool { return g.covers(id) }); i >= 0 {
