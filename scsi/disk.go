@@ -1,6 +1,7 @@
 // Package scsi makes a store into a SCSI disk, as SPC-4 and SBC-3 describe one. It knows no transport.
 //
-// A transport makes a [Nexus] for each session, with the disks that the host may see, and submits a [Task] for each command.
+// To serve a store, make a [Disk] of it and give that to package srp as a [LUN].
+// A transport, such as srp, makes a [Nexus] for each session, with the disks that the host may see, and submits a [Task] for each command.
 package scsi
 
 import (
@@ -34,7 +35,7 @@ type DiskOptions struct {
 
 // Settings are the options that may change while a disk is in use.
 type Settings struct {
-	ReadOnly     bool
+	ReadOnly     bool // for every host
 	WriteThrough bool // every write is on stable storage before it is acknowledged
 	NoUnmap      bool // do not offer thin provisioning, even if the store can discard
 }
@@ -46,7 +47,7 @@ type Disk struct {
 	saved     ReservationStore
 	log       errorLog
 	epoch     time.Time
-	commands  *commandTable
+	commands  *commandTable // for the commands that list it, which cannot name it without a cycle
 
 	stateSaved bool // d.saved may hold reservations; only the reservation lane uses it
 

@@ -36,7 +36,7 @@ func FuzzCommand(f *testing.F) {
 
 		for _, lun := range []uint64{0, 0, 1, 2} {
 			r := h.at(lun).as(Attribute(attribute)).do(call{cdb, out, int(in)})
-			if r.Produced > int(in) || r.Consumed > len(out) || (r.Status != StatusGood && r.Produced > 0) || (r.Status == StatusCheckCondition) != (len(r.Sense()) > 0) {
+			if r.Produced > int(in) || r.Consumed > len(out) || (r.Status != statusGood && r.Produced > 0) || (r.Status == statusCheckCondition) != (len(r.Sense()) > 0) {
 				t.Fatalf("LUN %d: %s, produced %d of %d, consumed %d of %d", lun, r, r.Produced, in, r.Consumed, len(out))
 			}
 		}

@@ -89,7 +89,7 @@ func TestPlainIOAllocatesNothing(t *testing.T) {
 				if !finished {
 					<-done
 				}
-				if task.Status != StatusGood || finished != (name == "inline") {
+				if task.Status != statusGood || finished != (name == "inline") {
 					t.Fatalf("%s: status %d, finished %v", name, task.Status, finished)
 				}
 			}

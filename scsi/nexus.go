@@ -12,8 +12,8 @@ const MaxLUN = 1<<14 - 1
 
 // LUN is a disk as one host may use it.
 type LUN struct {
-	Disk     *Disk
-	ReadOnly bool
+	Disk     *Disk // never nil
+	ReadOnly bool  // for this host, which then cannot reserve the disk either
 }
 
 // Port is an SRP target port.
@@ -90,33 +90,46 @@ func (n *Nexus) remap(luns map[uint16]LUN, closing bool) {
 	}
 }
 
-// HasLUN reports whether the eight bytes of lun address a disk.
-func (n *Nexus) HasLUN(lun uint64) bool { return n.unit(lun) != nil }
+// Resolve reports whether the eight bytes of lun address a disk. A LUN below 256 can be written in two ways,
+// so it also returns the one that REPORT LUNS uses, whether or not there is a disk.
+func (n *Nexus) Resolve(lun uint64) (plain uint64, found bool) {
+	number, ok := lunNumber(lun)
+	if !ok {
+		return lun, false
+	}
+	return wireLUN(number), (*n.units.Load())[number] != nil
+}
 
 // ResetLUN is LOGICAL UNIT RESET. It aborts every nexus's tasks on that disk, ends a reservation
-// made by RESERVE, and raises a unit attention for every nexus.
-func (n *Nexus) ResetLUN(lun uint64) {
-	if u := n.unit(lun); u != nil {
-		d := u.disk
-		d.mu.Lock()
-		d.purge(nil, func(*unit) bool { return true })
+// made by RESERVE, and raises a unit attention for every nexus. It reports whether lun addresses a disk.
+func (n *Nexus) ResetLUN(lun uint64) (found bool) {
+	return n.abortAll(lun, func(d *Disk) {
 		d.reservedBy = nil
 		d.raise(unitWasReset, nil)
-		d.unlock()
-	}
+	})
 }
 
 // ClearTaskSet aborts every nexus's tasks on that disk. Their TASK ABORTED status is all the notice that they get.
-func (n *Nexus) ClearTaskSet(lun uint64) {
-	if u := n.unit(lun); u != nil {
-		u.disk.mu.Lock()
-		u.disk.purge(nil, func(*unit) bool { return true })
-		u.disk.unlock()
+// It reports whether lun addresses a disk.
+func (n *Nexus) ClearTaskSet(lun uint64) (found bool) { return n.abortAll(lun, func(*Disk) {}) }
+
+// abortAll calls then before any new task can arrive.
+func (n *Nexus) abortAll(lun uint64, then func(*Disk)) (found bool) {
+	u := n.unit(lun)
+	if u == nil {
+		return false
 	}
+	d := u.disk
+	d.mu.Lock()
+	defer d.unlock()
+	d.purge(nil, func(*unit) bool { return true })
+	then(d)
+	return true
 }
 
 // Receive is for a transport that needs time between a command's arrival and Submit. It ties t to the disk
 // that its LUN means now, and returns that or nil. If the disk's tasks are aborted meanwhile, so is t.
+// A task that is received and then dropped must be received again for its next command.
 func (n *Nexus) Receive(t *Task) *Disk {
 	t.received = true
 	if t.unit = n.unit(t.LUN); t.unit == nil {
@@ -126,8 +139,8 @@ func (n *Nexus) Receive(t *Task) *Disk {
 	return t.unit.disk
 }
 
-// Submit starts t and never blocks. If it returns false, t.Done is called exactly once, from any goroutine
-// and perhaps before Submit returns; Done must not block. Until then the task and its buffers are the disk's.
+// Submit starts t and never blocks. If t has finished, Done is not called. Otherwise it is, exactly once,
+// from any goroutine and perhaps before Submit returns; it must not block. Until then the task and its buffers are the disk's.
 func (n *Nexus) Submit(t *Task) (finished bool) {
 	if !t.received {
 		n.Receive(t)
@@ -152,22 +165,30 @@ const (
 	flatAddressing = 0x4000
 )
 
-func (n *Nexus) unit(lun uint64) *unit {
+func lunNumber(lun uint64) (number uint16, ok bool) {
 	first := uint16(lun >> lunShift)
-	if lun<<16 != 0 || (first > 0xff && first&^MaxLUN != flatAddressing) {
-		return nil
+	return first & MaxLUN, lun<<16 == 0 && (first <= 0xff || first&^MaxLUN == flatAddressing)
+}
+
+func wireLUN(number uint16) uint64 {
+	if number > 0xff {
+		number |= flatAddressing
 	}
-	return (*n.units.Load())[first&MaxLUN]
+	return uint64(number) << lunShift
+}
+
+func (n *Nexus) unit(lun uint64) *unit {
+	if number, ok := lunNumber(lun); ok {
+		return (*n.units.Load())[number]
+	}
+	return nil
 }
 
 // luns lists the LUNs in order, as they are on the wire.
 func (n *Nexus) luns() []uint64 {
 	var luns []uint64
 	for _, number := range slices.Sorted(maps.Keys(*n.units.Load())) {
-		if number > 0xff {
-			number |= flatAddressing
-		}
-		luns = append(luns, uint64(number)<<lunShift)
+		luns = append(luns, wireLUN(number))
 	}
 	return luns
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // ReservationStore keeps one disk's persistent reservations and mode parameters, as bytes that carry their own version and checksum.
-// A disk makes one call at a time.
+// A disk makes one call at a time. The interface will gain no methods.
 type ReservationStore interface {
 	// Load returns what was last saved. If nothing ever was, its error wraps fs.ErrNotExist.
 	Load() ([]byte, error)

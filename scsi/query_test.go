@@ -109,9 +109,24 @@ func TestLUNs(t *testing.T) {
 	h.gets(cmd("03 01 0000 04 00").taking(4), unhex("72 05 25 00"))
 	h.expect(testUnitReady, "05/25/00")
 	h.at(0x412c).attentions("06/29/00")
-	for lun, want := range map[uint64]bool{5 << 48: true, 0x4005 << 48: true, 300 << 48: false, 5<<48 | 1: false, 0x8005 << 48: false, 5: false} {
-		if h.HasLUN(lun) != want {
-			t.Errorf("HasLUN(%016x) is not %v", lun, want)
+	for _, c := range []struct {
+		lun, plain uint64
+		found      bool
+	}{
+		{5 << 48, 5 << 48, true},
+		{0x4005 << 48, 5 << 48, true},
+		{0x4006 << 48, 6 << 48, false},
+		{0x412c << 48, 0x412c << 48, true},
+		{300 << 48, 300 << 48, false},
+		{5<<48 | 1, 5<<48 | 1, false},
+		{0x8005 << 48, 0x8005 << 48, false},
+		{5, 5, false},
+	} {
+		if plain, found := h.Resolve(c.lun); plain != c.plain || found != c.found {
+			t.Errorf("LUN %016x resolves to %016x, %v", c.lun, plain, found)
+		}
+		if h.ResetLUN(c.lun) != c.found || h.ClearTaskSet(c.lun) != c.found {
+			t.Errorf("task management does not say %v of LUN %016x", c.found, c.lun)
 		}
 	}
 }

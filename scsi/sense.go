@@ -10,6 +10,11 @@ import (
 
 const maxSense = 32
 
+const (
+	statusGood           = 0x00
+	statusCheckCondition = 0x02
+)
+
 // condition is a sense key, an additional sense code and its qualifier, a byte each.
 type condition uint32
 
@@ -122,8 +127,8 @@ func (s sense) append(b []byte, descriptor bool) []byte {
 type status byte
 
 const (
-	errConflict status = StatusReservationConflict
-	errAborted  status = StatusTaskAborted
+	errConflict status = 0x18
+	errAborted  status = 0x40
 )
 
 func (s status) Error() string { return fmt.Sprintf("status %#02x", byte(s)) }
@@ -146,7 +151,7 @@ func (t *Task) conclude(outcome error) {
 	}
 	// SPC has the unit attentions for a reset or a mode change in fixed format, as the host cannot know the format then.
 	descriptor := t.view != nil && t.view.descriptorSense && s.condition>>8 != poweredOn>>8 && s.condition != modeChanged
-	t.Status = StatusCheckCondition
+	t.Status = statusCheckCondition
 	t.senseLength = len(s.append(t.sense[:0], descriptor))
 }
 

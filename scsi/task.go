@@ -11,7 +11,7 @@ const MaxTransfer = 16 << 20
 // Attribute is a task attribute, numbered as in SAM and SRP. A reserved value counts as Ordered.
 type Attribute byte
 
-// The task attributes.
+// The task attributes. A disk refuses ACA.
 const (
 	Simple      Attribute = 0
 	HeadOfQueue Attribute = 1
@@ -19,16 +19,8 @@ const (
 	ACA         Attribute = 4
 )
 
-// The values of Task.Status.
-const (
-	StatusGood                = 0x00
-	StatusCheckCondition      = 0x02
-	StatusReservationConflict = 0x18
-	StatusTaskAborted         = 0x40
-)
-
 // Task is one command. A transport fills in the first group of fields, submits the task,
-// and may use it again once it has finished. It must not be copied after its first use.
+// and once it has finished reads the second group and may use it again. It must not be copied after its first use.
 //
 // The bytes in Out and In may change while the task runs, as an iWARP adapter leaves them open to the host.
 // That can spoil only the host's own data: a command copies a parameter list once, and checks and uses that copy.
@@ -41,11 +33,11 @@ type Task struct {
 	In        [][]byte // room for data-in, as much as the initiator offered; never read
 	Done      func()   // see [Nexus.Submit]
 
-	Status      byte
-	Produced    int // bytes at the start of In that the command filled; only these may be sent
-	Consumed    int // bytes of Out that the command used
-	InOverflow  int // bytes that the command wanted beyond In
-	OutOverflow int // bytes that the command wanted beyond Out
+	Status      byte // as SAM numbers it; zero is GOOD
+	Produced    int  // bytes at the start of In that the command filled; only these may be sent
+	Consumed    int  // bytes of Out that the command used
+	InOverflow  int  // bytes that the command wanted beyond In
+	OutOverflow int  // bytes that the command wanted beyond Out
 
 	sense       [maxSense]byte
 	senseLength int
@@ -88,7 +80,7 @@ func (t *Task) Abort() {
 }
 
 func (t *Task) reset(n *Nexus) {
-	t.Status, t.senseLength = StatusGood, 0
+	t.Status, t.senseLength = statusGood, 0
 	t.Produced, t.Consumed, t.InOverflow, t.OutOverflow = 0, 0, 0, 0
 	t.received, t.nexus, t.view, t.blocks = false, n, nil, extent{}
 	if t.aborted.Load() {

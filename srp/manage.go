@@ -53,20 +53,16 @@ func (c *channel) manage(t *task, msg []byte) error {
 		// A response that is on its way here arrives before ours in any case.
 		c.abortAndDrain(drained, func(t *task) bool { return tagged(t) && t.state != responding })
 	case iu.AbortTaskSet, iu.ClearTaskSet, iu.ResetLUN:
-		onLUN := func(t *task) bool { return plainLUN(t.LUN) == plainLUN(request.LUN) }
+		nexus := c.session.nexus
+		wanted, _ := nexus.Resolve(request.LUN)
+		onLUN := func(t *task) bool {
+			lun, _ := nexus.Resolve(t.LUN)
+			return lun == wanted
+		}
 		c.abortOnSiblings(drained, onLUN)
 		c.abortAndDrain(drained, onLUN)
 	}
 	return nil
-}
-
-// plainLUN undoes flat addressing for the LUNs below 256, which can be written with or without it.
-func plainLUN(lun uint64) uint64 {
-	const flat = 0x40
-	if lun>>56 == flat {
-		return lun &^ (flat << 56)
-	}
-	return lun
 }
 
 // abortAndDrain aborts the commands that match, and holds b while any of them is on the wire.
@@ -98,18 +94,20 @@ func (c *channel) abortOnSiblings(b *barrier, match func(*task) bool) {
 
 // perform does the disk's part of a function, after this nexus's own tasks are aborted.
 func perform(nexus *scsi.Nexus, request iu.TaskMgmt) iu.ResponseCode {
+	var found bool
 	switch request.Function {
 	case iu.AbortTask:
 		return iu.FunctionComplete // also for a task that is unknown or has finished
 	case iu.AbortTaskSet, iu.ClearACA: // no disk supports ACA, so there is never one to clear
+		_, found = nexus.Resolve(request.LUN)
 	case iu.ClearTaskSet:
-		nexus.ClearTaskSet(request.LUN)
+		found = nexus.ClearTaskSet(request.LUN)
 	case iu.ResetLUN:
-		nexus.ResetLUN(request.LUN)
+		found = nexus.ResetLUN(request.LUN)
 	default:
 		return iu.FunctionUnsupported
 	}
-	if !nexus.HasLUN(request.LUN) {
+	if !found {
 		return iu.FunctionFailed
 	}
 	return iu.FunctionComplete

@@ -376,7 +376,7 @@ func TestResetAbortsOtherHostsCommandsThatAreStillFetching(t *testing.T) {
 	a.doGood(write(0, immediate(filled(2, blockSize))))
 	b.door.release()
 	for range 2 {
-		if rsp := b.next(); rsp.Status != scsi.StatusTaskAborted {
+		if rsp := b.next(); rsp.Status != 0x40 { // TASK ABORTED
 			t.Errorf("got %+v", rsp)
 		}
 	}
