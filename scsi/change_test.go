@@ -2,6 +2,7 @@ package scsi
 
 import (
 	"bytes"
+	"errors"
 	"strings"
 	"syscall"
 	"testing"
@@ -41,6 +42,22 @@ func TestGrowth(t *testing.T) {
 		h.attentions(want...)
 	}
 	h.must(read10(15, 1))
+}
+
+func TestCloseWaitsForResize(t *testing.T) {
+	twoHosts(t, func(t *testing.T, m *model, d *Disk, _, _ host) {
+		resume := m.hang("size", 0)
+		ended := make(chan error, 2)
+		go func() { ended <- d.Resize() }()
+		synctest.Wait()
+		go func() { ended <- d.Close(t.Context()) }()
+		synctest.Wait()
+		early := m.closed
+		resume()
+		if err := errors.Join(<-ended, <-ended); err != nil || early || !m.closed {
+			t.Errorf("got %v; closed during Size: %v, and after it: %v", err, early, m.closed)
+		}
+	})
 }
 
 func TestLUNMapChanges(t *testing.T) {

@@ -58,6 +58,7 @@ type Disk struct {
 	reservations *reservations
 	reservedBy   *unit // by RESERVE
 	closed       bool
+	measuring    int // calls of Resize that are inside the store
 	counters     [classes]counters
 	taskSet
 }
@@ -156,21 +157,26 @@ func (d *Disk) measure(s store.Store) (blocks uint64, err error) {
 
 // Resize asks the store for its size, and tells the hosts if it has grown. A disk never shrinks.
 func (d *Disk) Resize() error {
-	before := d.currentView()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	before := d.view
 	if before.medium == nil {
 		return nil
 	}
+	d.measuring++
+	d.mu.Unlock()
 	capacity, err := d.measure(before.medium.store)
-	if err != nil {
-		before.medium.noticeLoss(err)
-		return err
-	}
-	if capacity < before.capacity {
-		return fmt.Errorf("the store has shrunk from %d blocks to %d", before.capacity, capacity)
-	}
+	before.medium.noticeLoss(err)
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	if capacity > d.view.capacity {
+	d.measuring--
+	d.retired.Broadcast()
+
+	switch {
+	case err != nil:
+		return err
+	case capacity < before.capacity:
+		return fmt.Errorf("the store has shrunk from %d blocks to %d", before.capacity, capacity)
+	case capacity > d.view.capacity:
 		d.change(func(v *view) { v.capacity = capacity })
 		d.raise(capacityChanged, nil)
 	}
@@ -221,7 +227,7 @@ func (d *Disk) Close(ctx context.Context) error {
 
 	result := make(chan error, 1)
 	go func() {
-		d.waitUntil(func() bool { return d.tasks.first == nil })
+		d.waitUntil(func() bool { return d.tasks.first == nil && d.measuring == 0 })
 		result <- m.close()
 	}()
 	select {
