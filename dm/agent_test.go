@@ -31,12 +31,12 @@ func sampleController(guid uint64, services int) ioc.Controller {
 
 // sampleUnit has slots 1 and 4, each with six services.
 func sampleUnit(t *testing.T) *ioc.Unit {
-	u := ioc.NewUnit()
+	var all []ioc.Controller
 	for guid := range uint64(4) {
-		_, err := u.Register(sampleController(0x0002c90300a05de1+guid, 6))
-		must(t, err)
+		all = append(all, sampleController(0x0002c90300a05de1+guid, 6))
 	}
-	must(t, errors.Join(u.Unregister(0x0002c90300a05de2), u.Unregister(0x0002c90300a05de3)))
+	u := ioc.NewUnit()
+	must(t, errors.Join(u.Set(all), u.Set([]ioc.Controller{all[0], all[3]})))
 	return u
 }
 

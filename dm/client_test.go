@@ -54,15 +54,16 @@ func expectWholeUnit(t *testing.T, c *Client, u *ioc.Unit) {
 
 func TestWalkOverALossyFabric(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		u := ioc.NewUnit()
+		var all []ioc.Controller
 		for i := range 255 {
 			services := 1 + i%9
 			if i == 254 {
 				services = 255
 			}
-			_, err := u.Register(sampleController(uint64(i+1), services))
-			must(t, err)
+			all = append(all, sampleController(uint64(i+1), services))
 		}
+		u := ioc.NewUnit()
+		must(t, u.Set(all))
 		// A question loses at most one reply in a row, so that three attempts always do.
 		random, lost := rand.New(rand.NewPCG(1, 2)), map[string]bool{}
 		f := &madtest.Fabric{Latency: time.Millisecond, Tap: func(p madtest.Packet) []madtest.Packet {
@@ -153,7 +154,7 @@ func TestWalkStartsAgainWhenTheUnitChanges(t *testing.T) {
 		u, left := sampleUnit(t), changes
 		f := &madtest.Fabric{Tap: func(p madtest.Packet) []madtest.Packet {
 			if p.IsResponse() && p.MAD[17] == attrProfile && p.MAD[23] == 1 && left > 0 {
-				_, _ = u.Register(sampleController(uint64(left), 1))
+				_ = u.Set([]ioc.Controller{sampleController(uint64(left), 1)})
 				left--
 			}
 			return []madtest.Packet{p}

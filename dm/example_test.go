@@ -12,10 +12,10 @@ import (
 
 func ExampleAgent() {
 	unit := ioc.NewUnit()
-	_, err := unit.Register(ioc.Controller{
+	err := unit.Set([]ioc.Controller{{
 		Profile:  ioc.Profile{GUID: 0x0002c90300a05de2, Class: 0x0100, SendSize: 8260, ID: "my target"},
 		Services: []ioc.Service{{Name: "SRP.T10:0002c90300a05de2", ID: 0x013f15b3}},
-	})
+	}})
 	if err != nil {
 		log.Fatal(err)
 	}

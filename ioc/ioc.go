@@ -13,22 +13,22 @@ import (
 // Limits that the wire format sets.
 const (
 	MaxSlots       = 255
-	MaxServices    = 255
 	MaxIDLength    = 63 // bytes; the 64th is a NUL, because hosts print the field as a C string
 	MaxServiceName = 40 // bytes
 
-	maxOUI = 1<<24 - 1
+	maxServices = 255
+	maxOUI      = 1<<24 - 1
 )
 
 // Controller is what one slot holds.
 type Controller struct {
 	Profile
-	Services []Service
+	Services []Service // 1 to 255
 }
 
-// Profile describes a controller.
+// Profile describes a controller, as the IOControllerProfile attribute does.
 type Profile struct {
-	GUID              uint64
+	GUID              uint64 // not zero
 	VendorID          uint32 // a 24-bit OUI
 	DeviceID          uint32
 	DeviceVersion     uint16
@@ -43,12 +43,12 @@ type Profile struct {
 	SendSize          uint32 // the largest message that the controller accepts
 	RDMASize          uint32 // the largest transfer
 	Operations        uint8  // the operations capability mask
-	ID                string // for people to read
+	ID                string // for people to read; at most MaxIDLength bytes of UTF-8
 }
 
 // Service names something that a host can connect to.
 type Service struct {
-	Name string
+	Name string // at most MaxServiceName bytes of UTF-8
 	ID   uint64
 }
 
@@ -58,8 +58,8 @@ func (c Controller) check() error {
 		return errors.New("its GUID is zero")
 	case c.VendorID > maxOUI || c.SubsystemVendorID > maxOUI:
 		return errors.New("a vendor ID is longer than 24 bits")
-	case len(c.Services) == 0 || len(c.Services) > MaxServices:
-		return fmt.Errorf("it has %d services, and needs 1 to %d", len(c.Services), MaxServices)
+	case len(c.Services) == 0 || len(c.Services) > maxServices:
+		return fmt.Errorf("it has %d services, and needs 1 to %d", len(c.Services), maxServices)
 	}
 	if err := checkText("ID string", c.ID, MaxIDLength); err != nil {
 		return err

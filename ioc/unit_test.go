@@ -2,6 +2,7 @@ package ioc
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -11,54 +12,77 @@ func controller(guid uint64) Controller {
 	return Controller{Profile: Profile{GUID: guid}, Services: []Service{{Name: "a", ID: 1}}}
 }
 
+func controllers(guids ...uint64) (list []Controller) {
+	for _, guid := range guids {
+		list = append(list, controller(guid))
+	}
+	return list
+}
+
 func TestSlotsAreKeptAndReused(t *testing.T) {
 	u := NewUnit()
-	for want := 1; want <= 255; want++ {
-		if slot, err := u.Register(controller(uint64(want))); slot != want || err != nil {
-			t.Fatalf("got slot %d, %v; want %d", slot, err, want)
+	for _, c := range []struct {
+		guids []uint64
+		want  string
+	}{
+		{[]uint64{7, 6, 5, 4}, "[1=7 2=6 3=5 4=4]"},
+		{[]uint64{4, 6}, "[2=6 4=4]"},
+		{[]uint64{9, 4, 8, 1, 2}, "[1=9 2=8 3=1 4=4 5=2]"},
+		{nil, "[]"},
+	} {
+		err := u.Set(controllers(c.guids...))
+		var got []string
+		_, occupied := u.Slots()
+		for slot := -1; slot <= MaxSlots+1; slot++ {
+			held, ok := u.Controller(slot)
+			if ok != slices.Contains(occupied, slot) {
+				t.Errorf("Controller and Slots disagree on slot %d", slot)
+			}
+			if ok {
+				got = append(got, fmt.Sprintf("%d=%d", slot, held.GUID))
+			}
+		}
+		if fmt.Sprint(got) != c.want || err != nil {
+			t.Errorf("%v gave %v, %v; want %s", c.guids, got, err, c.want)
 		}
 	}
-	if _, err := u.Register(controller(256)); !errors.Is(err, ErrFull) {
-		t.Errorf("the 256th: %v", err)
+}
+
+func TestFullUnit(t *testing.T) {
+	var all []Controller
+	for guid := range uint64(256) {
+		all = append(all, controller(guid+1))
 	}
-	if err := errors.Join(u.Unregister(9), u.Unregister(2)); err != nil {
+	u := NewUnit()
+	if err := errors.Join(u.Set(all[:255]), u.Set(all[1:])); err != nil {
 		t.Fatal(err)
 	}
-	if slot, _ := u.Register(controller(300)); slot != 2 {
-		t.Errorf("got slot %d, want the lowest free one", slot)
+	if c, _ := u.Controller(1); c.GUID != 256 {
+		t.Errorf("the freed slot holds %d", c.GUID)
 	}
-	if c, _ := u.Controller(10); c.GUID != 10 {
-		t.Errorf("slot 10 now holds %d", c.GUID)
-	}
-	for _, slot := range []int{-1, 0, 9, 256} {
-		_, occupied := u.Slots()
-		if _, ok := u.Controller(slot); ok || slices.Contains(occupied, slot) {
-			t.Errorf("slot %d is occupied", slot)
-		}
+	if err := u.Set(all); err == nil || !strings.Contains(err.Error(), "255 slots") {
+		t.Errorf("256 controllers: %v", err)
 	}
 }
 
 func TestChangeIDMovesOnlyOnChange(t *testing.T) {
 	u := &Unit{changeID: 0xfffe}
-	expect := func(what string, err, wantErr error, want uint16) {
+	expect := func(what string, accepted bool, want uint16, list ...Controller) {
 		t.Helper()
-		if got, _ := u.Slots(); got != want || !errors.Is(err, wantErr) {
-			t.Errorf("%s: ChangeID %#x, %v; want %#x, %v", what, got, err, want, wantErr)
+		err := u.Set(list)
+		if got, _ := u.Slots(); got != want || (err == nil) != accepted {
+			t.Errorf("%s: ChangeID %#x, %v; want %#x", what, got, err, want)
 		}
 	}
-	c := controller(1)
-	_, err := u.Register(c)
-	expect("register", err, nil, 0xffff)
-	_, err = u.Register(c)
-	expect("register again", err, ErrRegistered, 0xffff)
-	expect("same update", u.Update(c), nil, 0xffff)
-	c.Services[0].ID++ // not seen unless the unit kept a copy
-	expect("new service", u.Update(c), nil, 0)
-	c.ID = "new"
-	expect("new profile", u.Update(c), nil, 1)
-	expect("unregister", u.Unregister(1), nil, 2)
-	expect("unregister again", u.Unregister(1), ErrNotRegistered, 2)
-	expect("update a stranger", u.Update(c), ErrNotRegistered, 2)
+	a, b := controller(1), controller(2)
+	expect("added", true, 0xffff, a, b)
+	expect("one GUID twice", false, 0xffff, a, a)
+	expect("reordered", true, 0xffff, b, a)
+	a.Services[0].ID++ // not seen unless the unit kept a copy
+	expect("new service", true, 0, a, b)
+	a.ID = "new"
+	expect("new profile", true, 1, a, b)
+	expect("removed", true, 2, b)
 }
 
 func TestWhatDoesNotFitTheWireIsRefused(t *testing.T) {
@@ -73,7 +97,7 @@ func TestWhatDoesNotFitTheWireIsRefused(t *testing.T) {
 	} {
 		c := controller(1)
 		spoil(&c)
-		if _, err := NewUnit().Register(c); err == nil || !strings.Contains(err.Error(), want) {
+		if err := NewUnit().Set([]Controller{c}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

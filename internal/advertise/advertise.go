@@ -16,6 +16,7 @@ import (
 
 	"github.com/srptd/srptd/dm"
 	"github.com/srptd/srptd/internal/ibport"
+	"github.com/srptd/srptd/ioc"
 	"github.com/srptd/srptd/mad"
 )
 
@@ -36,7 +37,7 @@ type Advertiser struct {
 	mu        sync.Mutex
 	targets   []Target
 	listeners []Listener
-	units     map[uint64]*unit      // by service ID
+	units     map[uint64]*ioc.Unit  // by service ID
 	agents    map[string]*portAgent // by port name
 	problems  map[string]error      // by port name, as of the last refresh
 	closed    bool
@@ -66,7 +67,7 @@ func New(o Options) *Advertiser {
 // SetTargets replaces the advertised targets, or fails and changes nothing.
 // A target keeps its slot for as long as it keeps its IOCGUID.
 func (a *Advertiser) SetTargets(targets []Target) error {
-	if err := newUnit().set(a.limits, targets, 0); err != nil {
+	if err := show(ioc.NewUnit(), targets, a.limits, 0); err != nil {
 		return err
 	}
 	a.mu.Lock()
@@ -93,7 +94,7 @@ func (a *Advertiser) SetListeners(listeners []Listener) error {
 
 func (a *Advertiser) fillUnits() error {
 	for serviceID, u := range a.units {
-		if err := u.set(a.limits, a.targets, serviceID); err != nil {
+		if err := show(u, a.targets, a.limits, serviceID); err != nil {
 			return err
 		}
 	}
@@ -148,7 +149,7 @@ func (a *Advertiser) listenersOn(p ibport.Port) []Listener {
 func (a *Advertiser) advertiseOn(p ibport.Port) error {
 	var offers []offer
 	for _, l := range a.listenersOn(p) {
-		offers = append(offers, offer{l, a.units[l.serviceID()].Unit})
+		offers = append(offers, offer{l, a.units[l.serviceID()]})
 	}
 	agent := a.agents[p.String()]
 	if agent == nil {

@@ -154,7 +154,7 @@ func TestReloadsKeepSlots(t *testing.T) {
 		expect("1=t1@13f15b3 2=t2@13f15b3 3=t3@13f15b3")
 		m.must(m.SetTargets(targets(3, 4)))
 		expect("1=t4@13f15b3 3=t3@13f15b3")
-		if err := m.SetTargets(targets(5, 5)); !errors.Is(err, ioc.ErrRegistered) {
+		if err := m.SetTargets(targets(5, 5)); err == nil || !strings.Contains(err.Error(), "two controllers") {
 			t.Errorf("one GUID twice: %v", err)
 		}
 		expect("1=t4@13f15b3 3=t3@13f15b3")

@@ -1,13 +1,13 @@
 package advertise
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
-	"slices"
 	"strings"
 
+	"github.com/srptd/srptd/internal/login"
 	"github.com/srptd/srptd/ioc"
 )
 
@@ -28,7 +28,6 @@ type Limits struct {
 }
 
 const (
-	srpClass           = 0x0100
 	srpSubclass        = 0x609e
 	srpProtocol        = 0x0108
 	srpProtocolVersion = 0x0001
@@ -36,10 +35,7 @@ const (
 )
 
 func (t Target) controller(limits Limits, serviceID uint64) ioc.Controller {
-	id := t.Description
-	if id == "" {
-		id = t.Name
-	}
+	id := cmp.Or(t.Description, t.Name)
 	// srptd has no OUI of its own, so the GUID's stands in.
 	vendor := uint32(t.IOCGUID >> 40)
 	return ioc.Controller{
@@ -47,7 +43,7 @@ func (t Target) controller(limits Limits, serviceID uint64) ioc.Controller {
 			GUID:              t.IOCGUID,
 			VendorID:          vendor,
 			SubsystemVendorID: vendor,
-			Class:             srpClass,
+			Class:             login.ClassRev16a,
 			Subclass:          srpSubclass,
 			Protocol:          srpProtocol,
 			ProtocolVersion:   srpProtocolVersion,
@@ -62,44 +58,19 @@ func (t Target) controller(limits Limits, serviceID uint64) ioc.Controller {
 	}
 }
 
-// unit shows the targets under one service ID.
-type unit struct {
-	*ioc.Unit
-	targets []Target
-}
-
-func newUnit() *unit { return &unit{Unit: ioc.NewUnit()} }
-
-func (u *unit) set(limits Limits, targets []Target, serviceID uint64) error {
-	var errs []error
-	for _, old := range u.targets {
-		if !hasGUID(targets, old.IOCGUID) {
-			errs = append(errs, u.Unregister(old.IOCGUID))
-		}
+// show fills u with the targets, under one service ID.
+func show(u *ioc.Unit, targets []Target, limits Limits, serviceID uint64) error {
+	controllers := make([]ioc.Controller, len(targets))
+	for i, t := range targets {
+		controllers[i] = t.controller(limits, serviceID)
 	}
-	for _, t := range targets {
-		var err error
-		if c := t.controller(limits, serviceID); hasGUID(u.targets, t.IOCGUID) {
-			err = u.Update(c)
-		} else {
-			_, err = u.Register(c)
-		}
-		if err != nil {
-			errs = append(errs, fmt.Errorf("target %q: %w", t.Name, err))
-		}
-	}
-	u.targets = targets
-	return errors.Join(errs...)
-}
-
-func hasGUID(targets []Target, guid uint64) bool {
-	return slices.ContainsFunc(targets, func(t Target) bool { return t.IOCGUID == guid })
+	return u.Set(controllers)
 }
 
 // unitsFor gives each service ID a unit. A listener that only changed its port
 // number inherits its old unit, so that its targets keep their slots.
-func unitsFor(listeners []Listener, old map[uint64]*unit) map[uint64]*unit {
-	units, spare := map[uint64]*unit{}, maps.Clone(old)
+func unitsFor(listeners []Listener, old map[uint64]*ioc.Unit) map[uint64]*ioc.Unit {
+	units, spare := map[uint64]*ioc.Unit{}, maps.Clone(old)
 	for _, l := range listeners {
 		units[l.serviceID()] = old[l.serviceID()]
 		delete(spare, l.serviceID())
@@ -112,7 +83,7 @@ func unitsFor(listeners []Listener, old map[uint64]*unit) map[uint64]*unit {
 			}
 		}
 		if units[id] == nil {
-			units[id] = newUnit()
+			units[id] = ioc.NewUnit()
 		}
 	}
 	return units

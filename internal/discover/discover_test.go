@@ -63,10 +63,8 @@ func (s *subnet) add(n madtest.Node, controllers ...ioc.Controller) {
 		return
 	}
 	unit := ioc.NewUnit()
-	for _, c := range controllers {
-		if _, err := unit.Register(c); err != nil {
-			s.t.Fatal(err)
-		}
+	if err := unit.Set(controllers); err != nil {
+		s.t.Fatal(err)
 	}
 	conn := s.Listen(n.LID, dm.Class())
 	go func() { _ = (&dm.Agent{Unit: func(mad.Address) *ioc.Unit { return unit }}).Serve(conn) }()

@@ -7,13 +7,13 @@ import (
 	"strings"
 
 	"github.com/srptd/srptd/dm"
+	"github.com/srptd/srptd/internal/login"
 	"github.com/srptd/srptd/ioc"
 )
 
 const (
 	srpPrefix    = "SRP.T10:"
 	idExtDigits  = 16
-	srpClass     = 0x0100
 	tcpPortSpace = 0x0106 // the RDMA CM's service IDs: this, then a port number
 )
 
@@ -79,7 +79,7 @@ func (f loginFormat) service(u Unit, p ioc.Profile, entry ioc.Service) (Service,
 		route = "dest=" + netip.AddrPortFrom(u.GID.WithZone(u.source.Zone()), uint16(entry.ID)).String()
 	}
 	s.LoginString = fmt.Sprintf("id_ext=%s,ioc_guid=%016x,%s", idExt, p.GUID, route)
-	if p.Class != srpClass {
+	if p.Class != login.ClassRev16a {
 		s.LoginString += fmt.Sprintf(",io_class=%04x", p.Class)
 	}
 	if f.immediateData > uint64(p.SendSize) {
