@@ -12,6 +12,9 @@ import (
 // ErrTimeout means that every attempt at a request went unanswered.
 var ErrTimeout = errors.New("no reply")
 
+// attempts is how often an unanswered request is sent.
+const attempts = 3
+
 // A busy peer is asked again after 0.1 s, then after twice as long each time: 3.1 s in all.
 const (
 	firstBusyPause = 100 * time.Millisecond
@@ -21,16 +24,14 @@ const (
 // ClientOptions configures a Client. A field that is not positive takes its default.
 type ClientOptions struct {
 	Timeout  time.Duration // before a request is sent again; 1.5 s
-	Attempts int           // how often it is sent at most; 3
 	InFlight int           // how many requests may await replies at once; 32
 }
 
 // Client makes requests and matches replies to them. It is safe for concurrent use.
 type Client struct {
-	conn     Conn
-	timeout  time.Duration
-	attempts int
-	slots    chan struct{}
+	conn    Conn
+	timeout time.Duration
+	slots   chan struct{}
 
 	failed chan struct{} // closed once err is set
 	err    error
@@ -48,12 +49,11 @@ type reply struct {
 // NewClient takes over conn, which comes from Open.
 func NewClient(conn Conn, o ClientOptions) *Client {
 	c := &Client{
-		conn:     conn,
-		timeout:  cmp.Or(max(o.Timeout, 0), 1500*time.Millisecond),
-		attempts: cmp.Or(max(o.Attempts, 0), 3),
-		slots:    make(chan struct{}, cmp.Or(max(o.InFlight, 0), 32)),
-		failed:   make(chan struct{}),
-		waiting:  map[uint32]chan<- reply{},
+		conn:    conn,
+		timeout: cmp.Or(max(o.Timeout, 0), 1500*time.Millisecond),
+		slots:   make(chan struct{}, cmp.Or(max(o.InFlight, 0), 32)),
+		failed:  make(chan struct{}),
+		waiting: map[uint32]chan<- reply{},
 	}
 	go c.receive()
 	return c
@@ -67,8 +67,8 @@ func (c *Client) Close() error {
 }
 
 // Do sends a request, choosing its transaction ID, and returns the whole reply.
-// It asks again if the request is lost or the peer is busy. A reply whose status
-// is not zero is returned too, with that Status as the error.
+// The payload follows the header. It asks again, a few times, if the request is lost or the peer is busy.
+// A reply whose status is not zero is returned too, with that Status as the error.
 func (c *Client) Do(ctx context.Context, to Address, request Header, payload []byte) ([]byte, error) {
 	for retry := 0; ; retry++ {
 		r, err := c.exchange(ctx, to, request, payload)
@@ -109,7 +109,7 @@ func (c *Client) exchange(ctx context.Context, to Address, request Header, paylo
 		return reply{}, context.Cause(ctx)
 	}
 	replies := make(chan reply, 1)
-	for left := c.attempts; left > 0; left-- {
+	for left := attempts; left > 0; left-- {
 		// The kernel refuses a transaction ID that is still waiting, so each attempt has its own.
 		id := c.expect(replies)
 		defer c.forget(id)

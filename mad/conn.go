@@ -4,7 +4,7 @@ import "time"
 
 // Conn carries the MADs of one class on one port. Open and Listen return the
 // real thing. Send and Close may be called from any goroutine, and Receive from
-// one at a time.
+// one at a time. The interface will gain no methods.
 type Conn interface {
 	// Send transmits a MAD. A response to it is delivered only if it arrives
 	// within wait, which is zero for a MAD that expects none.
@@ -14,6 +14,7 @@ type Conn interface {
 	// after Close it is os.ErrClosed.
 	Receive() (from Address, mad []byte, err error)
 
+	// Close ends a Receive that waits.
 	Close() error
 }
 

@@ -49,6 +49,7 @@ const (
 	StatusInvalidField Status = 0x001c
 )
 
+// Error gives the number, and its meaning if every class shares it.
 func (s Status) Error() string {
 	var meaning string
 	switch s {
@@ -79,9 +80,9 @@ type Header struct {
 	Class       Class
 	Method      Method
 	Status      Status
-	Transaction uint64
+	Transaction uint64 // pairs a response with its request
 	Attribute   uint16
-	Modifier    uint32
+	Modifier    uint32 // its meaning depends on the attribute
 }
 
 const (

@@ -7,8 +7,7 @@ import (
 
 // PortRecord is part of the SA's PortInfoRecord.
 type PortRecord struct {
-	LID          uint16
-	Capabilities uint32
+	LID uint16
 }
 
 const (
@@ -21,14 +20,12 @@ const (
 	portHasCapabilities = 1 << 7
 )
 
-func parsePortRecord(b []byte) PortRecord {
-	return PortRecord{LID: binary.BigEndian.Uint16(b[portLID:]), Capabilities: binary.BigEndian.Uint32(b[portCapabilities:])}
+func parsePortRecord(b []byte) (p PortRecord, capabilities uint32) {
+	return PortRecord{LID: binary.BigEndian.Uint16(b[portLID:])}, binary.BigEndian.Uint32(b[portCapabilities:])
 }
 
 // NodeRecord is part of the SA's NodeRecord.
 type NodeRecord struct {
-	NodeGUID    uint64
-	PortGUID    uint64
 	Description string // whatever bytes the node chose
 }
 
@@ -36,8 +33,6 @@ const (
 	attrNodeRecord = 0x11
 
 	nodeLID         = 0
-	nodeGUID        = 16
-	nodePortGUID    = 24
 	nodeDescription = 44
 	nodeRecordSize  = 108
 
@@ -46,11 +41,7 @@ const (
 
 func parseNodeRecord(b []byte) NodeRecord {
 	description, _, _ := bytes.Cut(b[nodeDescription:nodeRecordSize], []byte{0})
-	return NodeRecord{
-		NodeGUID:    binary.BigEndian.Uint64(b[nodeGUID:]),
-		PortGUID:    binary.BigEndian.Uint64(b[nodePortGUID:]),
-		Description: string(description),
-	}
+	return NodeRecord{Description: string(description)}
 }
 
 // PathRecord is part of the SA's PathRecord. GID and LID are the destination's.

@@ -34,7 +34,7 @@ func SAClass() Class { return Class{ID: saClassID, Version: saClassVersion} }
 
 // SA queries a subnet administrator.
 type SA struct {
-	Client  *Client
+	Client  *Client // on a Conn that was opened for [SAClass]
 	Address Address // the subnet manager's LID and SL, and QP 1
 }
 
@@ -53,7 +53,7 @@ func (sa SA) Ports(ctx context.Context, capabilities uint32) ([]PortRecord, erro
 	var ports []PortRecord
 	seen := map[uint16]bool{0: true} // all the ports of a switch share a LID
 	for _, record := range records {
-		if p := parsePortRecord(record); p.Capabilities&capabilities == capabilities && !seen[p.LID] {
+		if p, has := parsePortRecord(record); has&capabilities == capabilities && !seen[p.LID] {
 			seen[p.LID] = true
 			ports = append(ports, p)
 		}

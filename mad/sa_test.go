@@ -52,7 +52,7 @@ func TestNodeRecord(t *testing.T) {
 		info := "0102 0000 01010102 0002c90300000003 0002c90300000001 0002c90300000002 0080 1003 00000001 01 0002c9"
 		return madtest.Reply(p.MAD, 0, 56, append(madtest.Hex(info), strings.Repeat("x", 70)...))
 	})
-	want := mad.NodeRecord{NodeGUID: 0x0002c90300000001, PortGUID: 0x0002c90300000002, Description: strings.Repeat("x", 64)}
+	want := mad.NodeRecord{Description: strings.Repeat("x", 64)}
 	if got, err := sa.Node(t.Context(), 0x102); got != want || err != nil {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -66,7 +66,7 @@ func TestPortsOfALargeSubnet(t *testing.T) {
 	var want []mad.PortRecord
 	for lid := uint16(1); lid <= 600; lid += 2 {
 		nodes = append(nodes, madtest.Node{LID: lid, Capabilities: dmBit | 8}, madtest.Node{LID: lid + 1, Capabilities: 8})
-		want = append(want, mad.PortRecord{LID: lid, Capabilities: dmBit | 8})
+		want = append(want, mad.PortRecord{LID: lid})
 	}
 	for _, old := range []bool{false, true} {
 		got, err := newSA(t, madtest.SA{Nodes: append(nodes, nodes[0]), Old: old}.Answer).Ports(t.Context(), dmBit)
@@ -103,13 +103,13 @@ func TestOddTables(t *testing.T) {
 		"empty":              {0, tableBody("0009"), "[] <nil>"},
 		"empty, padded":      {0, tableBody("0000", strings.Repeat("00", 200)), "[] <nil>"},
 		"empty, by status":   {0x0300, nil, "[] <nil>"},
-		"one, padded":        {0, tableBody("0009", portRecord(5, 200)), "[{5 524288}] <nil>"},
-		"last not padded":    {0, tableBody("0009", portRecord(5, 72), portRecord(6, 68)), "[{5 524288} {6 524288}] <nil>"},
-		"longer records":     {0, tableBody("000a", portRecord(5, 80), portRecord(6, 80)), "[{5 524288} {6 524288}] <nil>"},
+		"one, padded":        {0, tableBody("0009", portRecord(5, 200)), "[{5}] <nil>"},
+		"last not padded":    {0, tableBody("0009", portRecord(5, 72), portRecord(6, 68)), "[{5} {6}] <nil>"},
+		"longer records":     {0, tableBody("000a", portRecord(5, 80), portRecord(6, 80)), "[{5} {6}] <nil>"},
 		"records too short":  {0, tableBody("0008", portRecord(5, 128)), "records of 64 bytes"},
 		"no header":          {0, nil, "shorter than its header"},
 		"SA out of memory":   {0x0100, nil, "status 0x0100"},
-		"stride beyond data": {0, tableBody("ffff", portRecord(5, 72)), "[{5 524288}] <nil>"},
+		"stride beyond data": {0, tableBody("ffff", portRecord(5, 72)), "[{5}] <nil>"},
 	} {
 		if got := fmt.Sprint(tableSA(t, c.status, c.body).Ports(t.Context(), dmBit)); !strings.Contains(got, c.want) {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)

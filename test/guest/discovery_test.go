@@ -149,7 +149,7 @@ func TestIBStockToolsFindTargets(t *testing.T) {
 	t.Run("bad requests", func(t *testing.T) {
 		conn, err := mad.Open("ib1", 1, dm.Class())
 		check(t, err)
-		client := mad.NewClient(conn, mad.ClientOptions{Attempts: 10})
+		client := mad.NewClient(conn, mad.ClientOptions{Timeout: patience / 3})
 		defer func() { check(t, client.Close()) }()
 		to := mad.Address{LID: uint16(portNumber(t, "ib0", "lid")), QP: 1}
 		for want, request := range map[mad.Status]mad.Header{
