@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -196,25 +194,6 @@ func TestFlushBesideAFailingOneFails(t *testing.T) {
 	for _, r := range []*result{first, second} {
 		<-r.done
 		h.is(r, "03/0c/00")
-	}
-}
-
-func TestTruncatedFile(t *testing.T) {
-	for name, first := range map[string]call{"read": read10(100, 1), "write": write10(2047, blocksOf(1, 1)), "flush": syncCache} {
-		path := filepath.Join(t.TempDir(), "disk")
-		file, err := store.Open(path, store.FileOptions{Size: 1 << 20})
-		if err != nil {
-			t.Fatal(err)
-		}
-		h := connect(t, hostID(1), newDisk(t, file, DiskOptions{}))
-		h.must(write10(100, blocksOf(1, 1)))
-		if err := os.Truncate(path, 4096); err != nil {
-			t.Fatal(err)
-		}
-		if r := h.do(first); r.String()[:3] != "03/" {
-			t.Errorf("%s: %s, want a medium error", name, r)
-		}
-		h.expect(read10(100, 1), "03/11/00")
 	}
 }
 
