@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/srptd/srptd/internal/control"
 	"golang.org/x/sys/unix"
 )
 
@@ -26,14 +25,13 @@ func TestRoCEBlockDevice(t *testing.T) {
 		check(t, err)
 		config := oneDiskConfig(loop)
 		d := startDaemon(t, config)
-		var status control.Status
-		if d.status(&status); status.Disks[0].Ready || status.Disks[0].Problem == "" {
+		if status := d.snapshot(); status.Disks[0].Ready || status.Disks[0].Problem == "" {
 			t.Errorf("a device that is in use was opened: %+v", status.Disks[0])
 		}
 		check(t, holder.Close())
 		_, err = d.reload(config)
 		check(t, err)
-		if d.status(&status); !status.Disks[0].Ready {
+		if status := d.snapshot(); !status.Disks[0].Ready {
 			t.Errorf("a reload did not open the freed device: %+v", status.Disks[0])
 		}
 	})
@@ -59,17 +57,6 @@ func TestRoCEBlockDevice(t *testing.T) {
 			}
 		})
 	}
-}
-
-// readStart returns the first 2 MiB.
-func readStart(t *testing.T, path string) string {
-	t.Helper()
-	f, err := os.Open(path)
-	check(t, err)
-	b := make([]byte, 2<<20)
-	_, err = f.ReadAt(b, 0)
-	check(t, errors.Join(err, f.Close()))
-	return string(b)
 }
 
 func openedDirect(t *testing.T, pid int, path string) bool {

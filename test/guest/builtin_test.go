@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/srptd/srptd/internal/control"
 	"github.com/srptd/srptd/internal/iu"
 )
 
@@ -34,8 +33,7 @@ func TestIWARPBuiltInListener(t *testing.T) {
 		defer writeFile(t, "/proc/sys/vm/nr_hugepages", "0")
 		fio(t, disk, append(onEachCPU, "--bs=8m", "--size=8m", "--iodepth=1", "--iomem=mmaphuge")...)
 
-		var status control.Status
-		d.status(&status)
+		status := d.snapshot()
 		if len(status.Sessions) != 1 || len(status.Sessions[0].Channels) != 4 {
 			t.Fatalf("want one session of four channels, got %+v", status.Sessions)
 		}

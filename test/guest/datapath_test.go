@@ -95,7 +95,7 @@ func channelsOfOnlySession(t *testing.T, d *daemon) []control.Channel {
 	t.Helper()
 	var status control.Status
 	waitFor(t, "exactly one session", func() bool {
-		d.status(&status)
+		status = d.snapshot()
 		return len(status.Sessions) == 1
 	})
 	return status.Sessions[0].Channels

@@ -6,12 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/srptd/srptd/dm"
@@ -69,44 +67,6 @@ func stockLoginStrings(t *testing.T, count int) (lines []string) {
 	})
 	slices.Sort(lines)
 	return lines
-}
-
-func expectDiscovered(t *testing.T, want []string, args ...string) {
-	t.Helper()
-	got := strings.Fields(run(t, "srptd", append([]string{"discover", "--login-strings"}, args...)...))
-	slices.Sort(got)
-	if !slices.Equal(got, want) {
-		t.Fatalf("discover %v printed\n%s\nwant\n%s", args, strings.Join(got, "\n"), strings.Join(want, "\n"))
-	}
-}
-
-func expectDiscoverToFail(t *testing.T, message string, args ...string) {
-	t.Helper()
-	_, err := tryRun("srptd", append([]string{"discover"}, args...)...)
-	if err == nil || !strings.Contains(err.Error(), "exit status 1") || !strings.Contains(err.Error(), message) {
-		t.Errorf("discover %v: want status 1 and %q, got %v", args, message, err)
-	}
-}
-
-// adoptSessions logs out, when the test ends, the sessions that another program made.
-func adoptSessions(t *testing.T) {
-	t.Cleanup(func() {
-		for _, s := range sessions(t) {
-			s.logOut()
-		}
-	})
-}
-
-func expectConnectGivesADisk(t *testing.T, args ...string) {
-	t.Helper()
-	adoptSessions(t)
-	for _, want := range []string{"[connected]", "[already connected]"} {
-		out := run(t, "srptd", append([]string{"discover", "--connect"}, args...)...)
-		if !strings.Contains(out, want) || len(sessions(t)) != 1 {
-			t.Fatalf("want %s and one session, got %d and\n%s", want, len(sessions(t)), out)
-		}
-	}
-	fio(t, sessions(t)[0].disk(0), "--size=1m")
 }
 
 func TestIBStockToolsFindTargets(t *testing.T) {
@@ -188,134 +148,41 @@ func TestIBStockToolsFindTargets(t *testing.T) {
 	})
 }
 
-func TestIBDiscoverPrintsWhatIbsrpdmPrints(t *testing.T) {
-	loadDMModule(t)
-	d := startDaemon(t, listenBlock()+dmTargets(1))
-	stock := stockLoginStrings(t, 1)
-	if stock[0] != dmLoginString(t, 1) {
-		t.Fatalf("ibsrpdm printed %s", stock[0])
-	}
-	expectDiscovered(t, stock)
-
-	var all []int
-	for n := range 255 {
-		all = append(all, n+1)
-	}
-	_, err := d.reload(listenBlock() + dmTargets(all...))
-	check(t, err)
-	expectDiscovered(t, stockLoginStrings(t, 255), "-d", "ib1:1")
-}
-
-func TestIBDiscoverWithoutTheModule(t *testing.T) {
-	d := startDaemon(t, listenBlock()+dmTargets(1))
-	if n := strings.Count(d.output(), "modprobe srptd_dm"); n != 1 || claimsDM(t, "ib0") {
-		t.Errorf("want one warning and no capability bit; got %d warnings", n)
-	}
-	lid := fmt.Sprint(portNumber(t, "ib0", "lid"))
-	want := []string{dmLoginString(t, 1)}
-	expectDiscovered(t, want, "--lid", lid)
-	expectDiscovered(t, want, "--gid", portGID(t, "ib0"))
-	expectDiscoverToFail(t, "no target answers", "--lid", fmt.Sprint(portNumber(t, "ib1", "lid")))
-	expectDiscoverToFail(t, "knows no path", "--lid", "999")
-	expectDiscoverToFail(t, "knows no path", "--gid", "fe80::5eef:1000:9999")
-	expectConnectGivesADisk(t, "-d", "ib1", "--lid", lid)
-}
-
-func TestRoCEDiscover(t *testing.T) {
-	d := startDaemon(t, `listen "rdma" { address = "[::]:5557" }`+"\n"+dmTargets(1))
-	expectDiscovered(t, []string{fmt.Sprintf("id_ext=%s,ioc_guid=%s,dest=[fd00::1]:5557", dmIDExt(1), dmGUID(1))}, "--gid", "fd00::1")
-	expectDiscoverToFail(t, "--gid")
-	t.Run("connect", func(t *testing.T) { expectConnectGivesADisk(t, "--gid", "fd00::1") })
-
-	// A dest= with the address that was asked would lead nowhere.
-	_, err := d.reload(`listen "rdma" { address = "192.0.2.1:5558" }` + "\n" + dmTargets(1))
-	check(t, err)
-	expectDiscovered(t, nil, "--gid", "fd00::1")
-}
-
 func TestAloneIBDeviceManagement(t *testing.T) {
-	t.Run("LIO", func(t *testing.T) {
-		loadDMModule(t)
-		startLIO(t, newImage(t, 4<<20))
-		stock := stockLoginStrings(t, 2) // it answers on both ports
-		expectDiscovered(t, stock)
-		var found struct {
-			Units []struct {
-				Node        string
-				Controllers []struct {
-					VendorID string `json:"vendor_id"`
-				}
-			}
-		}
-		check(t, json.Unmarshal([]byte(run(t, "srptd", "discover", "--json", "-d", "ib1", "--gid", portGID(t, "ib0"))), &found))
-		if got := fmt.Sprint(found); got != "{[{softib ib0 [{00005e}]}]}" {
-			t.Errorf("found %s", got)
-		}
+	t.Run("LIO", testBesideLIO)
+	t.Run("module", testDMModule)
+}
 
-		t.Run("owns the class", func(t *testing.T) {
-			d := startDaemon(t, listenBlock()+dmTargets(1))
-			d.waitForOutput("modprobe -r ib_srpt")
-			logIn(t, dmLoginString(t, 1)).disk(0)
-			if !claimsDM(t, "ib0") {
-				t.Error("LIO lost its capability bit")
+func testBesideLIO(t *testing.T) {
+	loadDMModule(t)
+	startLIO(t, newImage(t, 4<<20))
+	stock := stockLoginStrings(t, 2) // it answers on both ports
+	expectDiscovered(t, stock)
+	var found struct {
+		Units []struct {
+			Node        string
+			Controllers []struct {
+				VendorID string `json:"vendor_id"`
 			}
-			stopLIO(t)
-			_, err := d.reload(listenBlock() + dmTargets(1))
-			check(t, err)
-			if got := stockLoginStrings(t, 1); got[0] != dmLoginString(t, 1) {
-				t.Errorf("once LIO had gone, ibsrpdm printed %s", got[0])
-			}
-		})
-	})
+		}
+	}
+	check(t, json.Unmarshal([]byte(run(t, "srptd", "discover", "--json", "-d", "ib1", "--gid", portGID(t, "ib0"))), &found))
+	if got := fmt.Sprint(found); got != "{[{softib ib0 [{00005e}]}]}" {
+		t.Errorf("found %s", got)
+	}
 
-	t.Run("module", func(t *testing.T) {
-		loadDMModule(t)
-		hold := func(line string) (*os.File, error) {
-			f, err := os.OpenFile("/dev/srptd_dm", os.O_WRONLY, 0)
-			check(t, err)
-			t.Cleanup(func() { _ = f.Close() })
-			_, err = f.WriteString(line)
-			return f, err
-		}
-		for line, want := range map[string]error{
-			"ib0": syscall.EINVAL, "ib0 x": syscall.EINVAL, strings.Repeat("x", 200) + " 1": syscall.EINVAL,
-			"ib0 0": syscall.ENODEV, "ib0 2": syscall.ENODEV, "ib9 1": syscall.ENODEV,
-		} {
-			if _, err := hold(line); !errors.Is(err, want) {
-				t.Errorf("%q: got %v, want %v", line, err, want)
-			}
-		}
-		first, err := hold("ib0 1")
-		check(t, err)
-		second, err := hold("ib0 1\n")
-		check(t, err)
-		if _, err := second.WriteString("ib1 1"); !errors.Is(err, syscall.EBUSY) {
-			t.Errorf("a second port on one file: got %v", err)
-		}
-		check(t, first.Close())
+	t.Run("owns the class", func(t *testing.T) {
+		d := startDaemon(t, listenBlock()+dmTargets(1))
+		d.waitForOutput("modprobe -r ib_srpt")
+		logIn(t, dmLoginString(t, 1)).disk(0)
 		if !claimsDM(t, "ib0") {
-			t.Error("the bit went while a file still held it")
+			t.Error("LIO lost its capability bit")
 		}
-		check(t, second.Close())
-		if claimsDM(t, "ib0") {
-			t.Error("the bit outlived its files")
+		stopLIO(t)
+		_, err := d.reload(listenBlock() + dmTargets(1))
+		check(t, err)
+		if got := stockLoginStrings(t, 1); got[0] != dmLoginString(t, 1) {
+			t.Errorf("once LIO had gone, ibsrpdm printed %s", got[0])
 		}
-
-		t.Run("adapters come and go", func(t *testing.T) {
-			d := startDaemon(t, `listen "ib" { devices = ["ib2"] }`+"\n"+dmTargets(1))
-			shell(t, "ip link add cable2 up type dummy && rdma link add ib2 type rxe netdev cable2")
-			waitFor(t, "the new adapter to claim device management", func() bool { return claimsDM(t, "ib2") })
-			expectDiscoverToFail(t, "no subnet manager", "-d", "ib2")
-			held, err := hold("ib2 1")
-			check(t, err)
-			shell(t, "rdma link delete ib2")
-			check(t, held.Close())
-			waitFor(t, "the daemon to close the adapter's files", func() bool {
-				return !slices.ContainsFunc(glob(t, fmt.Sprintf("/proc/%d/fd/*", d.cmd.Process.Pid)), func(fd string) bool {
-					file, _ := os.Readlink(fd)
-					return strings.Contains(file, "umad") || strings.Contains(file, "srptd_dm")
-				})
-			})
-		})
 	})
 }

@@ -3,13 +3,14 @@
 package guest
 
 import (
-	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/srptd/srptd/internal/control"
 )
 
 // testGUID is the ioc_guid of oneDiskConfig's target.
@@ -121,8 +122,10 @@ func (d *daemon) reload(config string) (string, error) {
 	return tryRun("srptd", "reload", "-c", d.configPath)
 }
 
-// status decodes "srptd status --json".
-func (d *daemon) status(into any) {
+// snapshot asks the control socket, which is much quicker than starting "srptd status".
+func (d *daemon) snapshot() (status control.Status) {
 	d.t.Helper()
-	check(d.t, json.Unmarshal([]byte(run(d.t, "srptd", "status", "-c", d.configPath, "--json")), into))
+	status, err := control.Client{Socket: filepath.Join(d.dir, "ctl")}.Status(d.t.Context())
+	check(d.t, err)
+	return status
 }

@@ -130,3 +130,12 @@ func completedIO(t testing.TB, device string) (reads, writes int) {
 	check(t, err)
 	return reads, writes
 }
+
+// adoptSessions logs out, when the test ends, the sessions that another program made.
+func adoptSessions(t *testing.T) {
+	t.Cleanup(func() {
+		for _, s := range sessions(t) {
+			s.logOut()
+		}
+	})
+}

@@ -21,6 +21,17 @@ func readFile(t testing.TB, path string) string {
 	return strings.TrimSpace(string(b))
 }
 
+// readStart returns the first 2 MiB.
+func readStart(t *testing.T, path string) string {
+	t.Helper()
+	f, err := os.Open(path)
+	check(t, err)
+	b := make([]byte, 2<<20)
+	_, err = f.ReadAt(b, 0)
+	check(t, errors.Join(err, f.Close()))
+	return string(b)
+}
+
 func writeFile(t testing.TB, path, text string) {
 	t.Helper()
 	check(t, os.WriteFile(path, []byte(text), 0o644))

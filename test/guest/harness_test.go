@@ -9,7 +9,7 @@ import (
 )
 
 // The other tests are worth only as much as fio's verdict, so try it on a target that is not ours.
-func TestAloneRoCEHarness(t *testing.T) {
+func TestRoCEHarness(t *testing.T) {
 	const size = 4 << 20
 	image := newImage(t, size)
 	kernel := watchKernelLog(t)

@@ -11,7 +11,7 @@ import (
 )
 
 func TestAloneIWARPProbeAndBench(t *testing.T) { probeAndBenchLIO(t) }
-func TestAloneRoCEProbeAndBench(t *testing.T)  { probeAndBenchLIO(t, "--verbs") }
+func TestRoCEProbeAndBench(t *testing.T)       { probeAndBenchLIO(t, "--verbs") }
 
 func probeAndBenchLIO(t *testing.T, transport ...string) {
 	const size = 16 << 20

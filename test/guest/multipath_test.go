@@ -22,9 +22,7 @@ func TestAloneIBMultipath(t *testing.T) {
 	wantText(t, run(t, "multipath", "-ll"), "alua", "prio=50", filepath.Base(disks["cable0"]), filepath.Base(disks["cable2"]))
 
 	device, err := filepath.EvalSymlinks("/dev/mapper/mpatha")
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	load := startFio(t, device)
 	for _, cable := range []string{"cable0", "cable2"} {
 		pathIs := func(state string) {

@@ -40,8 +40,7 @@ target "private" {
 			if fabricName() != "iwarp" && !strings.Contains(kernel.String(), c.kernelSays) {
 				t.Errorf("the kernel did not log %q:\n%s", c.kernelSays, kernel)
 			}
-			var status control.Status
-			d.status(&status)
+			status := d.snapshot()
 			i := slices.IndexFunc(status.Refusals, func(r control.Refusal) bool { return r.Cause == c.cause })
 			if i < 0 || len(status.Sessions) != 0 {
 				t.Fatalf("want this refusal and no session, got %+v and %+v", status.Refusals, status.Sessions)

@@ -6,21 +6,11 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/srptd/srptd/internal/control"
 )
-
-func (d *daemon) snapshot() (status control.Status) {
-	d.t.Helper()
-	status, err := control.Client{Socket: filepath.Join(d.dir, "ctl")}.Status(d.t.Context())
-	check(d.t, err)
-	return status
-}
 
 func TestIBReloadUnderLoad(t *testing.T) {
 	const addedGUID = "00005eef10000a02"

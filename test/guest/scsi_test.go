@@ -16,8 +16,6 @@ import (
 // TestAloneIBSCSI tries the disk with stock SCSI tools.
 func TestAloneIBSCSI(t *testing.T) {
 	t.Run("Conformance", testConformance)
-	t.Run("ConformanceReadOnly", testConformanceReadOnly)
-	t.Run("ConformanceTwoPaths", testConformanceTwoPaths)
 	t.Run("Pages", testPagesDecode)
 	t.Run("FenceSurvivesCrash", testFenceSurvivesCrash)
 	t.Run("Trim", testTrim)
@@ -28,48 +26,6 @@ func TestAloneIBSCSI(t *testing.T) {
 // logInAs logs in as a nexus of its own.
 func logInAs(t *testing.T, extension int) *session {
 	return logIn(t, fmt.Sprintf("%s,initiator_ext=%x,ch_count=1,max_sect=4096", loginString(t, testGUID), extension))
-}
-
-// libiscsi runs tests of libiscsi's suite, and wants none failed and at least so many passed rather than skipped.
-func libiscsi(t *testing.T, atLeast int, tests string, devices ...string) {
-	t.Helper()
-	report := "/out/" + filepath.Base(t.Name()) + ".txt"
-	suite := launch(t, report, "iscsi-test-cu", append([]string{"-d", "-t", tests}, devices...)...)
-	defer suite.kill()
-	for suite.running() {
-		_ = suite.wait() // the count decides; on a busy host the suite outlasts one wait
-	}
-	wantText(t, suite.output(), "Run Summary")
-	count := run(t, "test/lab/conformance-count", report)
-	t.Log(count)
-	var passed, failed int
-	if _, err := fmt.Sscanf(count, "%d passed, %d failed", &passed, &failed); err != nil || failed > 0 || passed < atLeast {
-		t.Errorf("want at least %d passed and none failed; see %s", atLeast, report)
-	}
-}
-
-func testConformance(t *testing.T) {
-	startDaemon(t, oneDiskConfig(newImage(t, 256<<20)))
-	libiscsi(t, 155, "SCSI", logInAs(t, 1).sg(0))
-}
-
-func testConformanceReadOnly(t *testing.T) {
-	startDaemon(t, oneDiskConfig(newImage(t, 16<<20), "read_only = true"))
-	libiscsi(t, 1, "SCSI.ReadOnly", logInAs(t, 1).sg(0))
-}
-
-func testConformanceTwoPaths(t *testing.T) {
-	startDaemon(t, oneDiskConfig(newImage(t, 16<<20)))
-	libiscsi(t, 2, "SCSI.MultipathIO.Simple,SCSI.MultipathIO.CompareAndWrite", logInAs(t, 1).sg(0), logInAs(t, 2).sg(0))
-}
-
-func wantText(t *testing.T, output string, wanted ...string) {
-	t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(output, want) {
-			t.Errorf("no %q in:\n%s", want, output)
-		}
-	}
 }
 
 // testPagesDecode has sg3_utils and the kernel read what the disk says of itself.
@@ -132,9 +88,7 @@ func testFenceSurvivesCrash(t *testing.T) {
 
 func allocatedBytes(t *testing.T, path string) int64 {
 	var stat syscall.Stat_t
-	if err := syscall.Stat(path, &stat); err != nil {
-		t.Fatal(err)
-	}
+	check(t, syscall.Stat(path, &stat))
 	return stat.Blocks * 512
 }
 

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/srptd/srptd/internal/control"
 	"github.com/srptd/srptd/test/program"
 )
 
@@ -19,8 +18,7 @@ func TestIBSoak(t *testing.T) {
 	const visitorGUID = "00005eef10000a02"
 	base := "metrics = \"127.0.0.1:0\"\n" + oneDiskConfig(newImage(t, 16<<20))
 	d := startDaemon(t, base)
-	var status control.Status
-	d.status(&status)
+	status := d.snapshot()
 	meter := program.Meter{PID: status.PID, Metrics: status.Metrics}
 	reload := func(config string) {
 		_, err := d.reload(config)
@@ -63,7 +61,7 @@ target "visitor%[1]d" {
 		t.Logf("%d rounds so far; the steady login made %d reads and %d writes", rounds, reads, writes)
 		s.logOut()
 		waitFor(t, "the sessions to end", func() bool {
-			d.status(&status)
+			status := d.snapshot()
 			return len(status.Sessions) == 0 && status.BufferBytesMapped == 0
 		})
 		return busy
