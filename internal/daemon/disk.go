@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,6 +44,8 @@ type disk struct {
 	scsi    *scsi.Disk
 	store   *openedStore // nil while NOT READY
 	problem error        // why it is NOT READY
+
+	attaching bool // it is NOT READY, but has a store that may yet answer
 }
 
 // trouble says why hosts cannot use the disk.
@@ -53,13 +56,17 @@ type openedStore struct {
 	id      fileID
 	restore func()     // after closing, puts the path back as it was found
 	busy    sync.Mutex // held by a call of ours, even one that we gave up on
+
+	abandoned sync.Once
 }
 
 func (s *openedStore) abandon() {
-	s.busy.Lock()
-	defer s.busy.Unlock()
-	_ = s.backing.Close() // no host has written to it
-	s.restore()
+	s.abandoned.Do(func() {
+		s.busy.Lock()
+		defer s.busy.Unlock()
+		_ = s.backing.Close() // no host has written to it
+		s.restore()
+	})
 }
 
 // fileID is the same for every name of a file or device, and zero for other stores.
@@ -191,16 +198,64 @@ func (d *Daemon) newDisk(c config.Disk, stateDir string) (*disk, error) {
 	return &disk{config: c, scsi: unit}, err
 }
 
-// attach makes the disk ready, or else abandons the store.
+// attach makes the disk ready, or else abandons the store. An attach cannot be called off, and
+// hosts may use the disk as soon as it succeeds, so one that takes too long is left to attachedLate.
 func (d *Daemon) attach(disk *disk, s *openedStore) error {
 	unit := disk.scsi
-	err := d.withStore(s, func() error { return unit.Attach(s.backing) })
-	if err != nil {
-		d.abandon(s)
-		return err
+	outcome, timeout := bounded(d.stopping, d.storeTimeout, func() (error, error) {
+		s.busy.Lock()
+		defer s.busy.Unlock()
+		return unit.Attach(s.backing), nil
+	}, func(outcome error) { d.attachedLate(unit, s, outcome) })
+	if timeout != nil {
+		disk.attaching = true
+		return timeout
 	}
-	disk.store, disk.problem = s, nil
-	return nil
+	d.settle(disk, s, outcome)
+	return outcome
+}
+
+func (d *Daemon) settle(disk *disk, s *openedStore, outcome error) {
+	if disk.attaching, disk.problem = false, outcome; outcome == nil {
+		disk.store = s
+	} else {
+		d.abandon(s)
+	}
+}
+
+func (d *Daemon) attachedLate(unit *scsi.Disk, s *openedStore, outcome error) {
+	d.changing.Lock()
+	defer d.changing.Unlock()
+	for _, waiting := range d.state().disks {
+		if waiting.scsi != unit {
+			continue
+		}
+		disk := new(*waiting)
+		d.settle(disk, s, outcome)
+		d.replaceDisk(disk)
+		if outcome == nil {
+			d.logServing(disk)
+		} else {
+			d.log.Warn("a disk stays NOT READY", "disk", disk.config.Name, "error", outcome)
+		}
+		return
+	}
+	// The disk was removed, which closes an attached store, or its reload failed, which abandons it.
+	if outcome != nil {
+		d.abandon(s)
+	}
+}
+
+// replaceDisk needs d.changing.
+func (d *Daemon) replaceDisk(with *disk) {
+	next := *d.state()
+	next.disks = maps.Clone(next.disks)
+	next.disks[with.config.Name] = with
+	d.current.Store(&next)
+}
+
+func (d *Daemon) logServing(disk *disk) {
+	d.log.Info("serving a disk", "disk", disk.config.Name, "size", config.FormatSize(disk.scsi.Stats().Size), "naa", disk.config.NAA)
 }
 
 // abandon finishes in the background if the store hangs.

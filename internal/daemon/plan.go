@@ -302,7 +302,7 @@ func (d *Daemon) checkNotInUse(plans []*diskPlan) error {
 			switch {
 			case !sameIdentity(old.config, p.config):
 				what = "identity"
-			case old.store == nil:
+			case old.store == nil && !old.attaching:
 				continue // mending the path of a disk that is NOT READY takes nothing from a host
 			case p.pathReplaced && !p.mapped && !p.sharesStoreWith(old):
 				continue // this is the reload that removes its LUNs, and no edit can put the old file back

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
-	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/scsi"
 )
 
@@ -78,10 +76,16 @@ func (d *Daemon) prepareDisk(tx *transaction, p *diskPlan) (err error) {
 		return err
 	}
 	tx.next.disks[c.Name] = next
-	if p.serving() {
-		if file, ok := next.store.backing.(interface{ MakeWritable() error }); ok && p.kept.config.ReadOnly && !c.ReadOnly {
+	becomesWritable := p.kept != nil && p.kept.config.ReadOnly && !c.ReadOnly
+	switch {
+	case p.serving():
+		if file, ok := next.store.backing.(interface{ MakeWritable() error }); ok && becomesWritable {
 			return d.withStore(next.store, file.MakeWritable)
 		}
+		return nil
+	case next.attaching && becomesWritable:
+		return fmt.Errorf("it cannot be made writable yet: %w", next.problem)
+	case next.attaching:
 		return nil
 	}
 	if next.problem = p.problem; next.problem == nil {
@@ -101,13 +105,12 @@ func (d *Daemon) openFor(tx *transaction, p *diskPlan, next *disk) error {
 	if err != nil {
 		return err
 	}
+	tx.onFailure(func() { d.abandon(s) })
 	if p.kept != nil {
 		p.opened = s // hosts can see this disk, so it is attached last
-	} else if err := d.attach(next, s); err != nil {
-		return err
+		return nil
 	}
-	tx.onFailure(func() { d.abandon(s) })
-	return nil
+	return d.attach(next, s)
 }
 
 // waitForRetired keeps a removed disk's last writes from landing after those of its successor.
@@ -147,6 +150,10 @@ func (d *Daemon) finishDisk(tx *transaction, p *diskPlan, disk *disk) {
 		}
 	}
 	if disk.store == nil {
+		// A store that has not answered stays, as it was created or grown.
+		if disk.attaching && (p.opened != nil || !p.grows()) {
+			p.reportZeros(tx)
+		}
 		tx.warnf("disk %q is NOT READY: %v", c.Name, disk.problem)
 		return
 	}
@@ -159,22 +166,18 @@ func (d *Daemon) finishDisk(tx *transaction, p *diskPlan, disk *disk) {
 		}
 	}
 	if !p.serving() {
-		tx.onCommit(func() {
-			d.log.Info("serving a disk", "disk", c.Name, "size", config.FormatSize(disk.scsi.Stats().Size), "naa", c.NAA)
-		})
+		tx.onCommit(func() { d.logServing(disk) })
 	}
 }
 
 // revive serves a disk again that a failed reload had closed.
 func (d *Daemon) revive(old *disk) {
-	next := *d.state()
-	disk, err := d.newDisk(old.config, next.config.StateDir)
+	c := d.state().config
+	disk, err := d.newDisk(old.config, c.StateDir)
 	if err == nil {
 		disk.problem = d.openFor(new(transaction), &diskPlan{config: old.config, found: found{id: old.store.id}}, disk)
-		next.disks = maps.Clone(next.disks)
-		next.disks[old.config.Name] = disk
-		d.current.Store(&next)
-		err = errors.Join(disk.problem, d.srp.SetTargets(srpTargets(next.config, next.disks)))
+		d.replaceDisk(disk)
+		err = errors.Join(disk.problem, d.srp.SetTargets(srpTargets(c, d.state().disks)))
 	}
 	if err != nil {
 		d.log.Error("could not open a disk again", "disk", old.config.Name, "error", err)

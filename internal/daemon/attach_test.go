@@ -1,0 +1,125 @@
+package daemon
+
+import (
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/srptd/srptd/internal/config"
+)
+
+// slowStore does not give its size, which attaching asks for, until it gets an outcome.
+type slowStore struct {
+	backing
+	outcome chan error
+	closed  atomic.Bool
+}
+
+func (s *slowStore) Size() (int64, error) {
+	if err := <-s.outcome; err != nil {
+		return 0, err
+	}
+	return s.backing.Size()
+}
+
+func (s *slowStore) Close() error {
+	defer s.closed.Store(true)
+	return s.backing.Close()
+}
+
+// slowRig is for a daemon whose first store is slow.
+func slowRig(t *testing.T) (*rig, *slowStore) {
+	r, slow := newRig(t), &slowStore{outcome: make(chan error)}
+	r.env.storeTimeout = 500 * time.Millisecond
+	r.env.openStore = func(c config.Disk, size int64) (backing, error) {
+		b, err := openStore(c, size)
+		if err != nil || slow.backing != nil {
+			return b, err
+		}
+		slow.backing = b
+		return slow, nil
+	}
+	return r, slow
+}
+
+func (r *rig) wantProblem(text string) {
+	r.t.Helper()
+	if disk := r.Status().Disks[0]; disk.Ready || !strings.Contains(disk.Problem, text) {
+		r.t.Fatalf("got %+v, want the problem %q", disk, text)
+	}
+}
+
+func (r *rig) wantWorkingDisk() {
+	r.t.Helper()
+	eventually(r.t, "the disk to be ready", func() bool { return r.Status().Disks[0].Ready })
+	h := r.logIn()
+	must(r.t, h.Do(h.writeCommand("works")))
+	if got := h.read(); got != "works" {
+		r.t.Fatalf("read %q", got)
+	}
+}
+
+func TestStoreThatAnswersLateInAReloadIsServed(t *testing.T) {
+	r, slow := slowRig(t)
+	readOnly := edited(base, `size = "1M"`, "read_only = true")
+	must(t, r.start(readOnly))
+	r.write("a.img", "late"+strings.Repeat("\x00", 508))
+	for range 2 {
+		r.reload(readOnly)
+		r.wantProblem("did not answer")
+	}
+	_, err := r.tryReload(base)
+	wantError(t, err, "cannot be made writable")
+	r.logIn()
+	_, err = r.tryReload(edited(base, "a.img", "b.img"))
+	wantError(t, err, "its store cannot change")
+
+	close(slow.outcome)
+	eventually(t, "the disk to be ready", func() bool { return r.Status().Disks[0].Ready })
+	if got := r.logIn().read(); got != "late" {
+		t.Fatalf("read %q", got)
+	}
+}
+
+func TestStoreThatAnswersLateAtTheStartIsServed(t *testing.T) {
+	r, slow := slowRig(t)
+	must(t, r.start(base))
+	r.wantProblem("did not answer")
+	if !strings.Contains(r.log.String(), `disk "a": created`) {
+		t.Error("the file was created silently")
+	}
+	close(slow.outcome)
+	r.wantWorkingDisk()
+	r.reload(base)
+}
+
+func TestStoreThatFailsLateIsTriedAgain(t *testing.T) {
+	r, slow := slowRig(t)
+	must(t, r.start(base))
+	slow.outcome <- errors.New("cable cut")
+	eventually(t, "the late failure", func() bool { return r.Status().Disks[0].Problem == "cable cut" })
+	r.reload(base, `disk "a": opened`, `disk "a": created `+r.path("a.img"))
+	r.wantWorkingDisk()
+}
+
+func TestStoreThatAnswersLateForNoDiskIsClosed(t *testing.T) {
+	const none = "# no disk\n"
+	t.Run("removed", func(t *testing.T) {
+		r, slow := slowRig(t)
+		must(t, r.start(base))
+		_, err := r.tryReload(none)
+		must(t, err)
+		close(slow.outcome)
+		eventually(t, "the store to close", slow.closed.Load)
+	})
+	t.Run("refused", func(t *testing.T) {
+		r, slow := slowRig(t)
+		must(t, r.start(none))
+		_, err := r.tryReload(base)
+		wantError(t, err, "did not answer")
+		close(slow.outcome)
+		eventually(t, "the new file to go", func() bool { return slow.closed.Load() && r.sizeOf("a.img") == -1 })
+	})
+}
