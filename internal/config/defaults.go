@@ -35,7 +35,7 @@ func Defaults() *Config {
 // UsualSockets lists where this user's daemon listens unless its file says otherwise, the default first.
 func UsualSockets() []string { return usualSockets(os.Geteuid(), os.Getenv) }
 
-// The daemon may have been started with no XDG_RUNTIME_DIR, as by cron.
+// Cron and su set no XDG_RUNTIME_DIR, so the socket without it is the one place that all of a user's processes know.
 func usualSockets(uid int, getenv func(string) string) []string {
 	_, now := defaultPaths(uid, getenv)
 	_, without := defaultPaths(uid, func(variable string) string {

@@ -17,15 +17,20 @@ import (
 	"github.com/srptd/srptd/internal/config"
 )
 
-// A daemon with a socket of its own choosing leaves a link to it beside its user's default socket.
+// A daemon leaves a link to its socket beside each of its user's usual sockets that it is not on.
 const linkSuffix = ".link"
 
 // Announce lets Find reach this server without being told where it is.
-func (s *Server) Announce() error {
-	usual := config.Defaults().ControlSocket
-	if usual == "" || usual == s.path {
-		return nil
+func (s *Server) Announce() (err error) {
+	for _, usual := range config.UsualSockets() {
+		if usual != s.path {
+			err = errors.Join(err, s.linkBeside(usual))
+		}
 	}
+	return err
+}
+
+func (s *Server) linkBeside(usual string) error {
 	if err := os.MkdirAll(filepath.Dir(usual), 0o700); err != nil {
 		return err
 	}
@@ -39,7 +44,7 @@ func (s *Server) Announce() error {
 	if err := os.Symlink(s.path, link); err != nil {
 		return err
 	}
-	s.link = link
+	s.links = append(s.links, link)
 	return nil
 }
 

@@ -31,7 +31,7 @@ type Server struct {
 	path     string
 	listener net.Listener
 	lock     *os.File
-	link     string
+	links    []string
 }
 
 // Listen claims a socket that only this user can open. Requests wait until Serve.
@@ -138,8 +138,8 @@ func answer(d Daemon, from io.Reader) reply {
 
 // Close removes the socket. The lock file stays, since removing it would let two daemons lock two files.
 func (s *Server) Close() {
-	if s.link != "" {
-		_ = os.Remove(s.link)
+	for _, link := range s.links {
+		_ = os.Remove(link)
 	}
 	_ = os.Remove(s.path)
 	_ = s.listener.Close()

@@ -23,6 +23,7 @@ const nobody = 65534
 // user has a home folder with srptd in it.
 type user struct {
 	home       string
+	runtimeDir string // XDG_RUNTIME_DIR, which cron and su leave out
 	credential *syscall.Credential
 }
 
@@ -30,7 +31,7 @@ func newUser(t *testing.T) user {
 	home, err := os.MkdirTemp("", "srptd") // t.TempDir's parent is closed to other users
 	check(t, err)
 	t.Cleanup(func() { check(t, os.RemoveAll(home)) })
-	u := user{home: home}
+	u := user{home: home, runtimeDir: home}
 	if os.Geteuid() == 0 {
 		u.credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 		check(t, os.Chown(home, nobody, nobody))
@@ -46,7 +47,7 @@ func (u user) command(t *testing.T, args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, filepath.Join(u.home, "bin", "srptd"), args...)
-	cmd.Dir, cmd.Env = u.home, []string{"HOME=" + u.home, "XDG_RUNTIME_DIR=" + u.home}
+	cmd.Dir, cmd.Env = u.home, []string{"HOME=" + u.home, "XDG_RUNTIME_DIR=" + u.runtimeDir}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: u.credential}
 	return cmd
 }
@@ -104,6 +105,33 @@ func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestDaemonIsFoundFromAnyOfItsUsersShells(t *testing.T) {
+	first := newUser(t)
+	bare, other := first, first
+	bare.runtimeDir, other.runtimeDir = "", filepath.Join(first.home, "other")
+	const text = "listen \"tcp\" { address = \"127.0.0.1:0\" }\ntarget \"t\" {}\n"
+	for name, c := range map[string]struct {
+		starter user
+		socket  string
+	}{
+		"with XDG_RUNTIME_DIR": {first, ""},
+		"without":              {bare, ""},
+		"with its own socket":  {first, `control_socket = "own"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			check(t, os.WriteFile(filepath.Join(first.home, "srptd.hcl"), []byte(text+c.socket), 0o644))
+			login := c.starter.serve(t, "-c", "srptd.hcl")
+			for _, shell := range []user{first, bare, other} {
+				for _, line := range []string{"status", "status -c srptd.hcl"} {
+					if status, _ := shell.run(t, 0, strings.Fields(line)...); !strings.Contains(status, login) {
+						t.Errorf("%s with XDG_RUNTIME_DIR=%s:\n%s", line, shell.runtimeDir, status)
+					}
+				}
+			}
+		})
 	}
 }
 
