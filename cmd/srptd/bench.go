@@ -31,8 +31,8 @@ func benchCommand() *cli.Command {
 			&cli.StringFlag{Name: "pattern", Value: bench.Random, Usage: "the `ORDER` of blocks: random or sequential"},
 			&cli.StringFlag{Name: "duration", Value: "5s", Usage: "run for this `TIME`, such as 30s or 2m"},
 			&cli.IntFlag{Name: "lun", Base: 10, Usage: "measure LUN `N`", DefaultText: "the first; with --write, the only one"},
-			&cli.BoolFlag{Name: "write", Usage: "write, which DESTROYS the data on the disk", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "verify", Usage: "with --write, read each block back and compare it", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "write", Usage: "write, which DESTROYS the data on the disk"},
+			&cli.BoolFlag{Name: "verify", Usage: "with --write, read each block back and compare it"},
 		}, initiatorFlags()...),
 		Action: runBench,
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 
 	"github.com/urfave/cli/v2"
 
@@ -20,16 +19,6 @@ func checkCommand() *cli.Command {
 		Flags:  []cli.Flag{configFlag()},
 		Action: check,
 	}
-}
-
-// configFlag is for a command that reads the file.
-func configFlag() cli.Flag {
-	return &cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "read the configuration from `FILE`", DefaultText: config.DefaultFile, TakesFile: true}
-}
-
-// daemonFlag is for a command that talks to a daemon. Give its value to control.Find.
-func daemonFlag() cli.Flag {
-	return &cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "use the daemon that runs from `FILE`", DefaultText: "the daemon that you started", TakesFile: true}
 }
 
 func check(c *cli.Context) error {
@@ -51,17 +40,4 @@ func check(c *cli.Context) error {
 	_, err = fmt.Fprintf(c.App.Writer, "%s is valid: %s, %s, %s\n", file,
 		countOf(len(loaded.Listeners), "listener"), countOf(len(loaded.Disks), "disk"), countOf(len(loaded.Targets), "target"))
 	return err
-}
-
-func printWarnings(w io.Writer, warnings []string) {
-	for _, warning := range warnings {
-		_, _ = fmt.Fprintln(w, "warning:", warning)
-	}
-}
-
-func countOf(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

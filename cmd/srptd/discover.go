@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -85,9 +84,7 @@ func discoverQuery(c *cli.Context) (q discover.Query, err error) {
 func printDiscovered(c *cli.Context, result discover.Result) error {
 	switch {
 	case c.Bool("json"):
-		encoder := json.NewEncoder(c.App.Writer)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(result)
+		return writeJSON(c.App.Writer, result)
 	case c.Bool("login-strings"):
 		for _, line := range result.LoginStrings() {
 			if _, err := fmt.Fprintln(c.App.Writer, line); err != nil {

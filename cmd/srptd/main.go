@@ -7,8 +7,6 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
-	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 )
@@ -76,6 +74,11 @@ func newApp() *cli.App {
 	for _, command := range app.Commands {
 		command.OnUsageError = badFlag
 		command.HideHelpCommand = true // or a disk could not be called "help"
+		for _, flag := range command.Flags {
+			if onOff, ok := flag.(*cli.BoolFlag); ok {
+				onOff.DisableDefaultText = true
+			}
+		}
 	}
 	return app
 }
@@ -85,70 +88,4 @@ func buildVersion() string {
 		return info.Main.Version
 	}
 	return version
-}
-
-// usageError makes the exit status 2.
-type usageError struct{ error }
-
-func usageErrorf(format string, args ...any) error {
-	return usageError{fmt.Errorf(format, args...)}
-}
-
-func badFlag(_ *cli.Context, err error, _ bool) error { return usageError{err} }
-
-func noSuchCommand(c *cli.Context) error {
-	var names []string
-	for _, command := range commands() {
-		names = append(names, command.Name)
-	}
-	if !c.Args().Present() {
-		return usageErrorf("give a command: %s", strings.Join(names, ", "))
-	}
-	return usageErrorf("%q is not a command; there are: %s", c.Args().First(), strings.Join(names, ", "))
-}
-
-func noArguments(c *cli.Context) error {
-	if c.Args().Present() {
-		return usageErrorf("%s takes no argument, but got %q", c.Command.Name, c.Args().First())
-	}
-	return nil
-}
-
-// flagsFirst moves a command's flags ahead of its arguments, where the library stops looking for them.
-func flagsFirst(app *cli.App, args []string) ([]string, error) {
-	if args[len(args)-1] == "--generate-bash-completion" {
-		// After a "--" the library would run the command, when the user only pressed Tab.
-		return slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--" }), nil
-	}
-	if len(args) < 3 || app.Command(args[1]) == nil {
-		return args, nil
-	}
-	ordered := slices.Clone(args[:2])
-	var operands []string
-	for i := 2; i < len(args); i++ {
-		switch arg := args[i]; {
-		case arg == "--":
-			operands = append(operands, args[i+1:]...)
-			i = len(args)
-		case arg == "-h" || arg == "--help":
-			return append(ordered, arg), nil
-		case arg == "-" || !strings.HasPrefix(arg, "-"):
-			operands = append(operands, arg)
-		case !takesValue(app.Command(args[1]), strings.TrimLeft(arg, "-")):
-			ordered = append(ordered, arg)
-		case i+1 == len(args):
-			return args, usageErrorf("%s needs a value", arg)
-		default:
-			ordered = append(ordered, arg, args[i+1])
-			i++
-		}
-	}
-	return slices.Concat(ordered, []string{"--"}, operands), nil
-}
-
-func takesValue(command *cli.Command, name string) bool {
-	return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
-		described, ok := flag.(cli.DocGenerationFlag)
-		return ok && described.TakesValue() && slices.Contains(flag.Names(), name)
-	})
 }

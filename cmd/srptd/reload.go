@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -18,22 +17,15 @@ func reloadCommand() *cli.Command {
 			"and prints what changed. If any part cannot be applied, nothing changes. SIGHUP does the same.",
 		Flags: []cli.Flag{
 			daemonFlag(),
-			&cli.BoolFlag{Name: "dry-run", Usage: "only print what would change", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "dry-run", Usage: "only print what would change"},
 		},
+		Before: noArguments,
 		Action: reload,
 	}
 }
 
-func reload(c *cli.Context) (err error) {
-	if err := noArguments(c); err != nil {
-		return err
-	}
+func reload(c *cli.Context) error {
 	request := control.Reload{DryRun: c.Bool("dry-run")}
-	if file := c.String("config"); file != "" {
-		if request.File, err = filepath.Abs(file); err != nil {
-			return err
-		}
-	}
 	client, err := control.Find(c.Context, c.String("config"))
 	if err != nil {
 		return err

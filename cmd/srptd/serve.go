@@ -37,7 +37,7 @@ func serveCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "listen", Usage: "take logins on `LISTENER`: ib, rdma://IP:PORT or tcp://IP:PORT"},
 			&cli.StringSliceFlag{Name: "allow", Usage: "let `HOST` log in: a port GUID, an IP address, a CIDR or any"},
 			&cli.StringFlag{Name: "size", Usage: "create or grow each DISK as a sparse file of `SIZE`, such as 10G"},
-			&cli.BoolFlag{Name: "read-only", Usage: "refuse writes", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "read-only", Usage: "refuse writes"},
 		},
 		Action: serve,
 	}

@@ -178,6 +178,8 @@ func TestServeAndReloadAFile(t *testing.T) {
 	}
 	defer s.stop()
 	expectExit(t, exitDone, "reload", "no changes")
+	putFile(t, "other.hcl", text)
+	expectExit(t, exitFailed, "reload -c other.hcl", "no srptd runs from other.hcl")
 	putFile(t, "f.hcl", text+"target \"t\" {\n")
 	expectExit(t, exitFailed, "reload -c f.hcl", "f.hcl:3:")
 	putFile(t, "f.hcl", text+"target \"t\" {}\n")

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/urfave/cli/v2"
 
@@ -24,21 +22,15 @@ func statusCommand() *cli.Command {
 			"login strings, the disks, the sessions, and the logins that were refused most recently.",
 		Flags: []cli.Flag{
 			daemonFlag(),
-			&cli.BoolFlag{Name: "json", Usage: "print JSON, which also has the counts of each channel", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "json", Usage: "print JSON, which also has the counts of each channel"},
 		},
+		Before: noArguments,
 		Action: showStatus,
 	}
 }
 
 func showStatus(c *cli.Context) error {
-	if err := noArguments(c); err != nil {
-		return err
-	}
-	client, err := control.Find(c.Context, c.String("config"))
-	if err != nil {
-		return err
-	}
-	status, err := client.Status(c.Context)
+	status, err := daemonStatus(c)
 	if err != nil {
 		return err
 	}
@@ -48,6 +40,14 @@ func showStatus(c *cli.Context) error {
 	return printStatus(c.App.Writer, status)
 }
 
+func daemonStatus(c *cli.Context) (control.Status, error) {
+	client, err := control.Find(c.Context, c.String("config"))
+	if err != nil {
+		return control.Status{}, err
+	}
+	return client.Status(c.Context)
+}
+
 func printStatus(w io.Writer, s control.Status) error {
 	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintf(out, "srptd %s, process %d, running from %s since %s\n",
@@ -55,58 +55,32 @@ func printStatus(w io.Writer, s control.Status) error {
 	if s.Metrics != "" {
 		_, _ = fmt.Fprintf(out, "Metrics are at http://%s/metrics\n", s.Metrics)
 	}
-	for _, table := range []statusTable{
+	for _, t := range []table{
 		listenerTable(s), portTable(s), targetTable(s), accessTable(s), diskTable(s), sessionTable(s), refusalTable(s),
 	} {
-		table.print(out)
+		t.print(out)
 	}
 	return out.Flush()
 }
 
-type statusTable struct {
-	header  string // tab-separated
-	ifEmpty string
-	rows    []string
-}
-
-// add keeps control characters, which a peer's text may have, from the terminal.
-func (t *statusTable) add(cells ...any) {
-	texts := make([]string, len(cells))
-	for i, cell := range cells {
-		texts[i] = cmp.Or(fmt.Sprint(cell), "-")
-		if strings.ContainsFunc(texts[i], func(r rune) bool { return !unicode.IsGraphic(r) }) {
-			texts[i] = strconv.QuoteToGraphic(texts[i])
-		}
-	}
-	t.rows = append(t.rows, strings.Join(texts, "\t"))
-}
-
-func (t statusTable) print(w io.Writer) {
-	if len(t.rows) > 0 {
-		_, _ = fmt.Fprintf(w, "\n%s\n%s\n", t.header, strings.Join(t.rows, "\n"))
-	} else if t.ifEmpty != "" {
-		_, _ = fmt.Fprintf(w, "\n%s\n", t.ifEmpty)
-	}
-}
-
-func listenerTable(s control.Status) statusTable {
-	t := statusTable{header: "LISTENER\tSTATE", ifEmpty: "No listeners."}
+func listenerTable(s control.Status) table {
+	t := table{header: "LISTENER\tSTATE", ifEmpty: "No listeners."}
 	for _, l := range s.Listeners {
 		t.add(l.Address, pickText(l.Listening, "listening", "waiting: "+l.Problem))
 	}
 	return t
 }
 
-func portTable(s control.Status) statusTable {
-	t := statusTable{header: "PORT\tLINK\tSTATE\tLID\tGID\tDISCOVERABLE"}
+func portTable(s control.Status) table {
+	t := table{header: "PORT\tLINK\tSTATE\tLID\tGID\tDISCOVERABLE"}
 	for _, p := range s.Ports {
 		t.add(fmt.Sprintf("%s:%d", p.Device, p.Port), p.LinkLayer, p.State, p.LID, p.GID, pickText(p.Discoverable, "yes", "no: "+p.Problem))
 	}
 	return t
 }
 
-func targetTable(s control.Status) statusTable {
-	t := statusTable{header: "TARGET\tVIA\tLOGIN STRING", ifEmpty: "No targets."}
+func targetTable(s control.Status) table {
+	t := table{header: "TARGET\tVIA\tLOGIN STRING", ifEmpty: "No targets."}
 	for _, target := range s.Targets {
 		for _, login := range target.Logins {
 			kind, _, _ := strings.Cut(login.Listener, "://")
@@ -119,8 +93,8 @@ func targetTable(s control.Status) statusTable {
 	return t
 }
 
-func accessTable(s control.Status) statusTable {
-	t := statusTable{header: "TARGET\tINITIATOR\tLUNS"}
+func accessTable(s control.Status) table {
+	t := table{header: "TARGET\tINITIATOR\tLUNS"}
 	for _, target := range s.Targets {
 		for _, initiator := range target.Initiators {
 			var luns []string
@@ -133,8 +107,8 @@ func accessTable(s control.Status) statusTable {
 	return t
 }
 
-func diskTable(s control.Status) statusTable {
-	t := statusTable{header: "DISK\tSTORE\tSIZE\tNAA\tREAD\tWRITTEN\tERRORS\tSTATE", ifEmpty: "No disks."}
+func diskTable(s control.Status) table {
+	t := table{header: "DISK\tSTORE\tSIZE\tNAA\tREAD\tWRITTEN\tERRORS\tSTATE", ifEmpty: "No disks."}
 	for _, d := range s.Disks {
 		store := pickText(d.Path == "" || d.Path == d.Name, d.Type, d.Path)
 		state := pickText(d.Ready, pickText(d.ReadOnly, "read-only", "ready"), "NOT READY: "+d.Problem)
@@ -144,8 +118,8 @@ func diskTable(s control.Status) statusTable {
 	return t
 }
 
-func sessionTable(s control.Status) statusTable {
-	t := statusTable{header: "PEER\tTARGET\tINITIATOR\tPORT ID\tCHANNELS\tCOMMANDS\tREAD\tWRITTEN\tSINCE", ifEmpty: "No sessions."}
+func sessionTable(s control.Status) table {
+	t := table{header: "PEER\tTARGET\tINITIATOR\tPORT ID\tCHANNELS\tCOMMANDS\tREAD\tWRITTEN\tSINCE", ifEmpty: "No sessions."}
 	for _, session := range s.Sessions {
 		var commands, read, written uint64
 		for _, c := range session.Channels {
@@ -157,8 +131,8 @@ func sessionTable(s control.Status) statusTable {
 	return t
 }
 
-func refusalTable(s control.Status) statusTable {
-	t := statusTable{header: "REFUSED\tPEER\tTARGET\tCAUSE\tDETAIL"}
+func refusalTable(s control.Status) table {
+	t := table{header: "REFUSED\tPEER\tTARGET\tCAUSE\tDETAIL"}
 	for _, r := range s.Refusals {
 		t.add(localTime(r.Time), r.Peer, r.Target, r.Cause, r.Detail)
 	}
@@ -166,10 +140,3 @@ func refusalTable(s control.Status) statusTable {
 }
 
 func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }
-
-func pickText(condition bool, yes, no string) string {
-	if condition {
-		return yes
-	}
-	return no
-}

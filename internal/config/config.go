@@ -2,14 +2,12 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -19,10 +17,10 @@ import (
 const (
 	// DefaultFile is read when no other is named.
 	DefaultFile = "/etc/srptd/srptd.hcl"
-	// DefaultPort is that of every kind of listener.
-	DefaultPort = 5555
-	// MaxFileSize leaves room for tens of thousands of blocks.
-	MaxFileSize = 4 << 20
+	// defaultPort is that of every kind of listener.
+	defaultPort = 5555
+	// maxFileSize leaves room for tens of thousands of blocks.
+	maxFileSize = 4 << 20
 )
 
 // Config is all that a daemon needs to know. Its paths are absolute.
@@ -67,7 +65,7 @@ func (l Listener) String() string {
 		return l.Kind + "://" + l.Address.String()
 	}
 	var options []string
-	if l.ServicePort != DefaultPort {
+	if l.ServicePort != defaultPort {
 		options = append(options, "port="+strconv.Itoa(int(l.ServicePort)))
 	}
 	for _, device := range l.Devices {
@@ -119,8 +117,8 @@ type Disk struct {
 	NAA                     string // 16 or 32 hex digits in lower case
 }
 
-// NewDisk returns a disk with the default options.
-func NewDisk(name string) Disk {
+// newDisk returns a disk with the default options.
+func newDisk(name string) Disk {
 	return Disk{Name: name, Type: File, BlockSize: 512, WriteCache: true, Unmap: true}
 }
 
@@ -157,48 +155,6 @@ type LUN struct {
 	ReadOnly bool
 }
 
-// Problem is an error or a warning about a place in a file.
-type Problem struct {
-	File    string
-	Line    int // 0: the whole file
-	Message string
-}
-
-func (p Problem) String() string {
-	switch {
-	case p.File == "":
-		return p.Message
-	case p.Line == 0:
-		return p.File + ": " + p.Message
-	}
-	return fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Message)
-}
-
-// Problems is the error for a file that could be read but is wrong.
-type Problems []Problem
-
-func (ps Problems) Error() string {
-	count := "1 error"
-	if len(ps) != 1 {
-		count = strconv.Itoa(len(ps)) + " errors"
-	}
-	return "the configuration has " + count + ":\n" + strings.Join(ps.Strings(), "\n")
-}
-
-// Strings gives a line for each problem.
-func (ps Problems) Strings() []string {
-	lines := make([]string, len(ps))
-	for i, p := range ps {
-		lines[i] = p.String()
-	}
-	return lines
-}
-
-func (ps Problems) inLineOrder() Problems {
-	slices.SortStableFunc(ps, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
-	return slices.Compact(ps)
-}
-
 // Load reads and checks a file. Its error is Problems if the file could be read.
 func Load(file string) (*Config, error) {
 	d, err := decodeFile(file)
@@ -228,12 +184,12 @@ func decodeFile(file string) (*decoder, error) {
 		return nil, fmt.Errorf("read the configuration: %w", err)
 	}
 	defer func() { _ = f.Close() }()
-	source, err := io.ReadAll(io.LimitReader(f, MaxFileSize+1))
+	source, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
 	if err != nil {
 		return nil, fmt.Errorf("read the configuration: %w", err)
 	}
-	if len(source) > MaxFileSize {
-		return nil, fmt.Errorf("%s is larger than a configuration may be, %s", file, FormatSize(MaxFileSize))
+	if len(source) > maxFileSize {
+		return nil, fmt.Errorf("%s is larger than a configuration may be, %s", file, FormatSize(maxFileSize))
 	}
 	return decode(source, file, path), nil
 }

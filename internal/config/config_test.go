@@ -274,7 +274,7 @@ func TestWarnings(t *testing.T) {
 
 func TestLimitsOfTheFile(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "big.hcl")
-	if err := os.WriteFile(file, make([]byte, MaxFileSize+1), 0o600); err != nil {
+	if err := os.WriteFile(file, make([]byte, maxFileSize+1), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := Load(file); err == nil || !strings.Contains(err.Error(), "4MiB") {

@@ -97,15 +97,14 @@ func (d *decoder) parseSocket(text string) (string, error) {
 	return path, err
 }
 
-// ParseLogLevel reads the name of a level.
-func ParseLogLevel(text string) (hclog.Level, error) {
+func parseLogLevel(text string) (hclog.Level, error) {
 	name, err := oneOf("trace", "debug", "info", "warn", "error")(text)
 	return hclog.LevelFromString(name), err
 }
 
 func (d *decoder) log(s *section) {
 	var format string
-	quotedValue(ParseLogLevel).read(s, "level", &d.config.LogLevel)
+	quotedValue(parseLogLevel).read(s, "level", &d.config.LogLevel)
 	quotedValue(oneOf("text", "json")).read(s, "format", &format)
 	d.config.LogJSON = format == "json"
 	s.finish()
@@ -153,14 +152,14 @@ func (d *decoder) listener(s *section, kind string) (l Listener, ok bool) {
 	l.Kind = kind
 	switch kind {
 	case IB:
-		port := DefaultPort
+		port := defaultPort
 		ok = bareOrQuoted(integerFrom(1, 65535)).read(s, "service_port", &port) || !s.has("service_port")
 		l.ServicePort = uint16(port)
 		l.Devices = readList(s, "devices", quotedValue(parseDevice), "no port would be served; leave it out to serve all")
 		slices.Sort(l.Devices)
 		return l, ok
 	case RDMA:
-		l.Address = netip.AddrPortFrom(netip.IPv6Unspecified(), DefaultPort)
+		l.Address = netip.AddrPortFrom(netip.IPv6Unspecified(), defaultPort)
 	case TCP:
 		l.Address = DefaultListener().Address
 	}

@@ -28,7 +28,7 @@ func (d *decoder) disks(top *section) {
 }
 
 func (d *decoder) disk(s *section, name string) Disk {
-	disk := NewDisk(name)
+	disk := newDisk(name)
 	typeKnown := quotedValue(oneOf(File, Memory, Null)).read(s, "type", &disk.Type) || !s.has("type")
 	quotedValue(d.parsePath).read(s, "path", &disk.Path)
 	bareOrQuoted(ParseSize).read(s, "size", &disk.Size)

@@ -12,8 +12,8 @@ import (
 	"strings"
 )
 
-// FlagsTarget is the name of the one target that flags describe.
-const FlagsTarget = "default"
+// flagsTarget is the name of the one target that flags describe.
+const flagsTarget = "default"
 
 // Flags is a configuration given on the command line.
 type Flags struct {
@@ -25,7 +25,7 @@ type Flags struct {
 
 // DefaultListener is the one that needs no --allow.
 func DefaultListener() Listener {
-	return Listener{Kind: TCP, Address: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), DefaultPort)}
+	return Listener{Kind: TCP, Address: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), defaultPort)}
 }
 
 // Config checks the flags. Each disk is named by its absolute path, and is a LUN in the order given.
@@ -38,7 +38,7 @@ func (f Flags) Config() (*Config, error) {
 	if err := f.addListeners(c); err != nil {
 		return nil, err
 	}
-	target := Target{Name: FlagsTarget}
+	target := Target{Name: flagsTarget}
 	if len(f.Allow) == 0 {
 		if err := checkSafeWithoutAllow(c); err != nil {
 			return nil, err
@@ -93,7 +93,7 @@ func (f Flags) addDisks(c *Config) (map[uint16]LUN, error) {
 		if slices.ContainsFunc(c.Disks, func(d Disk) bool { return d.Path == path }) {
 			return nil, fmt.Errorf("%s is given twice", name)
 		}
-		disk := NewDisk(path)
+		disk := newDisk(path)
 		disk.Path, disk.ReadOnly = path, f.ReadOnly
 		if f.Size != "" {
 			if disk.Size, err = ParseSize(f.Size); err == nil {
@@ -146,7 +146,7 @@ func parseListener(text string) (l Listener, err error) {
 }
 
 func parseIBListener(query string) (Listener, error) {
-	l := Listener{Kind: IB, ServicePort: DefaultPort}
+	l := Listener{Kind: IB, ServicePort: defaultPort}
 	options, err := url.ParseQuery(query)
 	if err != nil {
 		return l, err

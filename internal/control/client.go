@@ -49,14 +49,3 @@ func (c Client) call(ctx context.Context, timeout time.Duration, q request) (r r
 	}
 	return r, nil
 }
-
-// LocalTargets returns the targets, with their login strings, of the daemon that Find finds.
-// A Login's Listener starts with "tcp://", "rdma://" or "ib". A wildcard tcp listener's loopback string comes last.
-func LocalTargets(ctx context.Context, configFile string) ([]Target, error) {
-	client, err := Find(ctx, configFile)
-	if err != nil {
-		return nil, err
-	}
-	status, err := client.Status(ctx)
-	return status.Targets, err
-}

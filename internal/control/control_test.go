@@ -19,7 +19,7 @@ func (fakeDaemon) Reload(r Reload) (Reloaded, error) {
 	if !r.DryRun {
 		return Reloaded{}, errors.New("no")
 	}
-	return Reloaded{Changes: []string{r.File}}, nil
+	return Reloaded{Changes: []string{"f"}}, nil
 }
 
 func must(t *testing.T, err error) {
@@ -52,7 +52,7 @@ func TestRequestsAndErrorsCross(t *testing.T) {
 	if status, err := client.Status(t.Context()); err != nil || status.PID != 7 {
 		t.Errorf("status: %+v, %v", status, err)
 	}
-	if r, err := client.Reload(t.Context(), Reload{File: "f", DryRun: true}); err != nil || r.Changes[0] != "f" {
+	if r, err := client.Reload(t.Context(), Reload{DryRun: true}); err != nil || r.Changes[0] != "f" {
 		t.Errorf("reload: %+v, %v", r, err)
 	}
 	if _, err := client.Reload(t.Context(), Reload{}); err == nil || err.Error() != "no" {

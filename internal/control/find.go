@@ -123,14 +123,14 @@ func findByFile(ctx context.Context, file string, usual []string) (Client, error
 		if err != nil {
 			return Client{}, err
 		}
-		if SameFile(status.ConfigFile, file) {
+		if sameFile(status.ConfigFile, file) {
 			return Client{socket}, nil
 		}
 		why = fmt.Sprintf("the one at %s runs from %s", socket, cmp.Or(status.ConfigFile, "no file"))
 	}
 	// The file may have been broken or changed since the daemon read it.
 	for _, other := range append(announced(usual), usual...) {
-		if status, err := (Client{other}).Status(ctx); err == nil && SameFile(status.ConfigFile, file) {
+		if status, err := (Client{other}).Status(ctx); err == nil && sameFile(status.ConfigFile, file) {
 			return Client{other}, nil
 		}
 	}
@@ -143,8 +143,7 @@ func findByFile(ctx context.Context, file string, usual []string) (Client, error
 	return Client{}, config.ErrNoHome
 }
 
-// SameFile reports whether two paths lead to one file.
-func SameFile(a, b string) bool {
+func sameFile(a, b string) bool {
 	first, firstErr := os.Stat(a)
 	second, secondErr := os.Stat(b)
 	return firstErr == nil && secondErr == nil && os.SameFile(first, second)

@@ -125,8 +125,7 @@ type Refusal struct {
 
 // Reload asks a daemon to read its file again.
 type Reload struct {
-	File   string `json:"file,omitempty"` // if set, the daemon refuses unless this is its file
-	DryRun bool   `json:"dry_run,omitempty"`
+	DryRun bool `json:"dry_run,omitempty"`
 }
 
 // Reloaded says what a reload did, or in a dry run would do.

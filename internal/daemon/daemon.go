@@ -16,7 +16,6 @@ import (
 	"github.com/srptd/srptd/internal/advertise"
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
-	"github.com/srptd/srptd/internal/hotplug"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/srp"
 )
@@ -130,16 +129,6 @@ func start(ctx context.Context, c *config.Config, o Options, env environment) (_
 	go d.followHardware(events)
 	go d.control.Serve(d)
 	return d, nil
-}
-
-func (d *Daemon) watchHardware() <-chan struct{} {
-	watcher, err := hotplug.WatchWithAddresses()
-	if err != nil {
-		d.log.Warn("a new adapter will be noticed only by `srptd reload`", "error", err)
-		return nil
-	}
-	context.AfterFunc(d.stopping, func() { _ = watcher.Close() })
-	return watcher.C
 }
 
 // Shutdown logs the hosts out, then flushes and closes the disks. It returns when ctx

@@ -2,15 +2,12 @@ package daemon
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/srptd/srptd/fabric"
-	"github.com/srptd/srptd/internal/advertise"
 	"github.com/srptd/srptd/internal/config"
 )
 
@@ -115,85 +112,4 @@ func (d *Daemon) replaceListener(old fabric.Listener, with listener) {
 		next.listeners[at] = with
 		d.current.Store(&next)
 	}
-}
-
-// recheck opens the listeners that were waiting, and brings discovery up to date. It needs d.changing.
-func (d *Daemon) recheck() {
-	next := *d.state()
-	next.listeners = slices.Clone(next.listeners)
-	var advertised []advertise.Listener
-	for i, l := range next.listeners {
-		if l.open == nil {
-			before := l.problem
-			if l = d.openListener(l.config); l.open != nil {
-				d.serve(l)
-			} else if fmt.Sprint(before) != l.problem.Error() {
-				d.log.Warn("a listener is still waiting", "error", l.problem)
-			}
-			next.listeners[i] = l
-		}
-		if c := l.bound(); l.open != nil && c.Kind != config.TCP {
-			advertised = append(advertised, advertise.Listener{Address: c.Address, ServicePort: c.ServicePort, Devices: c.Devices})
-		}
-	}
-	d.current.Store(&next)
-	if err := d.advertiser.SetListeners(advertised); err != nil {
-		d.log.Error("could not advertise the listeners", "error", err)
-	}
-	d.logNewLogins()
-}
-
-func (d *Daemon) recheckSoon() {
-	select {
-	case d.recheckWanted <- struct{}{}:
-	default:
-	}
-}
-
-// followHardware rechecks after each event. An adapter's files and addresses trail
-// its event, so it looks a few more times, ever more slowly, and then sleeps.
-func (d *Daemon) followHardware(events <-chan struct{}) {
-	const firstPause, lastPause = 125 * time.Millisecond, 8 * time.Second
-	var again <-chan time.Time
-	var pause time.Duration
-	for {
-		select {
-		case <-d.stopping.Done():
-			return
-		case _, open := <-events:
-			if !open {
-				events = nil
-			}
-			pause = firstPause
-		case <-d.recheckWanted:
-			// Not at once: a listener that fails as soon as it opens must not spin.
-			pause, again = firstPause, time.After(firstPause)
-			continue
-		case <-again:
-			pause *= 2
-		}
-		d.changing.Lock()
-		if d.stopping.Err() == nil {
-			d.recheck()
-		}
-		d.changing.Unlock()
-		if again = nil; pause <= lastPause {
-			again = time.After(pause)
-		}
-	}
-}
-
-// logNewLogins logs each login string once, when it starts to work.
-func (d *Daemon) logNewLogins() {
-	now, logged := d.state(), map[string]bool{}
-	all := routes(now.listeners, d.advertiser.Ports())
-	for _, t := range now.config.Targets {
-		for _, r := range all {
-			line := fmt.Sprintf("target %q: log in with %s", t.Name, r.to(t).String)
-			if logged[line] = true; !d.loggedLogins[line] {
-				d.log.Info(line)
-			}
-		}
-	}
-	d.loggedLogins = logged
 }

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -111,18 +110,6 @@ func (d *Daemon) openFor(tx *transaction, p *diskPlan, next *disk) error {
 		return nil
 	}
 	return d.attach(next, s)
-}
-
-// waitForRetired keeps a removed disk's last writes from landing after those of its successor.
-func (d *Daemon) waitForRetired(p *diskPlan) error {
-	ctx, cancel := context.WithTimeout(d.stopping, d.storeTimeout)
-	defer cancel()
-	for _, r := range d.retiring {
-		if p.sharesStoreWith(r.disk) && r.wait(ctx) != nil && !r.finished() {
-			return fmt.Errorf("%s still has I/O from when it was disk %q", p.config.Path, r.disk.config.Name)
-		}
-	}
-	return nil
 }
 
 func (d *Daemon) grow(tx *transaction, p *diskPlan) error {

@@ -43,14 +43,14 @@ func (d *Daemon) Reload(request control.Reload) (control.Reloaded, error) {
 		return control.Reloaded{}, errors.New("the daemon is stopping")
 	}
 	if request.DryRun {
-		return d.reload(request.File, dryRun)
+		return d.reload(dryRun)
 	}
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
 	d.notify(fmt.Sprintf("RELOADING=1\nMONOTONIC_USEC=%d", now.Nano()/1000))
 	defer d.notify("READY=1")
 
-	result, err := d.reload(request.File, reloading)
+	result, err := d.reload(reloading)
 	if err != nil {
 		d.reloadsRefused.Add(1)
 		d.log.Error("reload refused, and nothing changed", "error", err)
@@ -64,13 +64,10 @@ func (d *Daemon) Reload(request control.Reload) (control.Reloaded, error) {
 	return result, nil
 }
 
-func (d *Daemon) reload(expectedFile string, m mode) (none control.Reloaded, err error) {
+func (d *Daemon) reload(m mode) (none control.Reloaded, err error) {
 	running := d.state().config
 	if running.File == "" {
 		return none, errors.New("this daemon was started without a configuration file")
-	}
-	if expectedFile != "" && expectedFile != running.File && !control.SameFile(expectedFile, running.File) {
-		return none, fmt.Errorf("the daemon at %s runs from %s, not %s", running.ControlSocket, running.File, expectedFile)
 	}
 	c, err := bounded(d.stopping, d.storeTimeout, func() (*config.Config, error) { return config.Load(running.File) }, nil)
 	if err != nil {

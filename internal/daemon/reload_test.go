@@ -329,11 +329,10 @@ func TestReloadGivesUpOnAnOpenThatHangs(t *testing.T) {
 	eventually(t, "the late file to be removed", func() bool { return r.sizeOf("b.img") == -1 })
 }
 
-func TestReloadRefusesAnotherFile(t *testing.T) {
+func TestSystemdHearsTheEndOfARefusedReload(t *testing.T) {
 	r := running(t, base)
-	r.write("other.hcl", base)
-	_, err := r.Reload(control.Reload{File: r.path("other.hcl")})
-	wantError(t, err, "runs from "+r.path("srptd.hcl"))
+	_, err := r.tryReload("colour = 1")
+	wantError(t, err, "unknown key")
 	r.shutDown()
 	if got := r.notices.String(); !regexp.MustCompile(`^RELOADING=1\nMONOTONIC_USEC=[1-9]\d*\nREADY=1\nSTOPPING=1\n$`).MatchString(got) {
 		t.Fatalf("systemd was told %q", got)

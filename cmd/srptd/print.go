@@ -1,0 +1,64 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+type table struct {
+	header  string // tab-separated
+	ifEmpty string
+	rows    []string
+}
+
+// add keeps control characters, which a peer's text may have, from the terminal.
+func (t *table) add(cells ...any) {
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		texts[i] = cmp.Or(fmt.Sprint(cell), "-")
+		if strings.ContainsFunc(texts[i], func(r rune) bool { return !unicode.IsGraphic(r) }) {
+			texts[i] = strconv.QuoteToGraphic(texts[i])
+		}
+	}
+	t.rows = append(t.rows, strings.Join(texts, "\t"))
+}
+
+func (t table) print(w io.Writer) {
+	if len(t.rows) > 0 {
+		_, _ = fmt.Fprintf(w, "\n%s\n%s\n", t.header, strings.Join(t.rows, "\n"))
+	} else if t.ifEmpty != "" {
+		_, _ = fmt.Fprintf(w, "\n%s\n", t.ifEmpty)
+	}
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+func printWarnings(w io.Writer, warnings []string) {
+	for _, warning := range warnings {
+		_, _ = fmt.Fprintln(w, "warning:", warning)
+	}
+}
+
+func countOf(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func pickText(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}

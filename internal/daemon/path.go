@@ -1,0 +1,114 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/srptd/srptd/internal/config"
+)
+
+// fileID is the same for every name of a file or device, and zero for other stores.
+type fileID struct{ device, inode uint64 }
+
+func idOf(info fs.FileInfo) fileID {
+	stat := info.Sys().(*syscall.Stat_t)
+	if info.Mode()&fs.ModeDevice != 0 {
+		return fileID{device: uint64(stat.Rdev)}
+	}
+	return fileID{uint64(stat.Dev), stat.Ino}
+}
+
+// found is what a disk's storage holds now.
+type found struct {
+	id   fileID
+	size int64
+}
+
+func lookAtPath(all *config.Config, c config.Disk) (found, error) {
+	if c.Type != config.File {
+		return found{}, nil
+	}
+	real := config.Config{File: realPath(all.File), StateDir: realPath(all.StateDir)}
+	if err := real.CheckDiskPath(realPath(c.Path)); err != nil {
+		return found{}, err
+	}
+	info, err := os.Stat(c.Path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && c.Size == 0:
+		return found{}, fmt.Errorf("%s does not exist; give a size to create it", c.Path)
+	case errors.Is(err, fs.ErrNotExist):
+		_, err = os.Stat(filepath.Dir(c.Path))
+		return found{}, err
+	case err != nil:
+		return found{}, err
+	case info.Mode().Type() == fs.ModeDevice:
+		size, err := deviceSize(c.Path)
+		return found{idOf(info), size}, err
+	case !info.Mode().IsRegular():
+		return found{}, fmt.Errorf("%s is neither a regular file nor a block device", c.Path)
+	}
+	return found{idOf(info), info.Size()}, nil
+}
+
+// realPath follows the symbolic links in as much of path as exists.
+func realPath(path string) string {
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		return real
+	}
+	if dir := filepath.Dir(path); dir != path {
+		return filepath.Join(realPath(dir), filepath.Base(path))
+	}
+	return path
+}
+
+func deviceSize(path string) (int64, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = f.Close() }()
+	return f.Seek(0, io.SeekEnd)
+}
+
+// checkGrowth foresees why a path could not be grown, because growing cannot be undone.
+func checkGrowth(c config.Disk) error {
+	if c.Type != config.File {
+		return nil
+	}
+	f, err := os.OpenFile(c.Path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = f.Close() }()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	var limit unix.Rlimit
+	_, seekErr := f.Seek(c.Size, io.SeekStart)
+	switch size := config.FormatSize(c.Size); {
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is a device smaller than %s: grow the device, or leave size out", c.Path, size)
+	case c.ReadOnly:
+		return fmt.Errorf("%s is read-only, so it cannot be grown to %s", c.Path, size)
+	case seekErr != nil:
+		return fmt.Errorf("the file system of %s has no files as large as %s", c.Path, size)
+	case unix.Getrlimit(unix.RLIMIT_FSIZE, &limit) == nil && uint64(c.Size) > limit.Cur:
+		return fmt.Errorf("%s is above the daemon's limit on file size, RLIMIT_FSIZE", size)
+	}
+	return nil
+}
+
+// removeTarget removes a file, but not a symbolic link that it was created through.
+func removeTarget(path string) {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		_ = os.Remove(target)
+	}
+}
