@@ -60,6 +60,12 @@ func benchJob(c *cli.Context) (job bench.Job, err error) {
 	return job, job.Check()
 }
 
+// benched is the output of bench --json.
+type benched struct {
+	Target destination `json:"target"`
+	bench.Result
+}
+
 func runBench(c *cli.Context) error {
 	job, err := benchJob(c)
 	if err != nil {
@@ -86,10 +92,7 @@ func runBench(c *cli.Context) error {
 		return err
 	}
 	if c.Bool("json") {
-		return writeJSON(c.App.Writer, struct {
-			destination
-			bench.Result
-		}{found[0], result})
+		return writeJSON(c.App.Writer, benched{found[0], result})
 	}
 	_, err = io.WriteString(c.App.Writer, benchReport(found[0], result))
 	return err

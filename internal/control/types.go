@@ -21,8 +21,8 @@ type Status struct {
 	Sessions   []Session  `json:"sessions"`
 	Refusals   []Refusal  `json:"refusals"`
 
-	BufferBytesUsed   int64 `json:"buffer_bytes_used"`
-	BufferBytesMapped int64 `json:"buffer_bytes_mapped"`
+	BufferBytesUsed   int64 `json:"buffer_used_bytes"`
+	BufferBytesMapped int64 `json:"buffer_mapped_bytes"`
 }
 
 // Listener is a way in. If it is not listening, Problem says why.
@@ -59,7 +59,7 @@ type Target struct {
 type Login struct {
 	Listener string `json:"listener"`
 	Port     string `json:"port,omitempty"` // DEVICE:PORT, for an ib listener
-	String   string `json:"string"`
+	String   string `json:"login_string"`
 }
 
 // Initiator is an access rule and what it shows.

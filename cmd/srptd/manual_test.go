@@ -1,0 +1,44 @@
+package main
+
+import (
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/srptd/srptd/internal/control"
+)
+
+func jsonFields(t reflect.Type) (names []string) {
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice:
+		return jsonFields(t.Elem())
+	case reflect.Struct:
+		for _, field := range reflect.VisibleFields(t) {
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
+				names = append(append(names, name), jsonFields(field.Type)...)
+			}
+		}
+	}
+	return names
+}
+
+// Scripts rely on these names, so a change to one must not pass unseen.
+func TestManualHasEveryJSONField(t *testing.T) {
+	for output, page := range map[reflect.Type]string{
+		reflect.TypeFor[control.Status](): "operations.md",
+		reflect.TypeFor[probed]():         "probe-and-bench.md",
+		reflect.TypeFor[benched]():        "probe-and-bench.md",
+	} {
+		manual, err := os.ReadFile("../../docs/" + page)
+		fields := jsonFields(output)
+		if err != nil || len(fields) == 0 {
+			t.Fatalf("%v has the fields %q; %v", output, fields, err)
+		}
+		for _, name := range fields {
+			if !strings.Contains(string(manual), "`"+name+"`") {
+				t.Errorf("%s lacks %s, of %v", page, name, output)
+			}
+		}
+	}
+}
