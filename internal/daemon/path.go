@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -41,11 +42,8 @@ func lookAtPath(all *config.Config, c config.Disk) (found, error) {
 	}
 	info, err := os.Stat(c.Path)
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && c.Size == 0:
-		return found{}, fmt.Errorf("%s does not exist; give a size to create it", c.Path)
 	case errors.Is(err, fs.ErrNotExist):
-		_, err = os.Stat(filepath.Dir(c.Path))
-		return found{}, err
+		return found{}, checkCreation(c)
 	case err != nil:
 		return found{}, err
 	case info.Mode().Type() == fs.ModeDevice:
@@ -55,6 +53,22 @@ func lookAtPath(all *config.Config, c config.Disk) (found, error) {
 		return found{}, fmt.Errorf("%s is neither a regular file nor a block device", c.Path)
 	}
 	return found{idOf(info), info.Size()}, nil
+}
+
+// checkCreation foresees why a missing path would not be created.
+func checkCreation(c config.Disk) error {
+	_, folderErr := os.Stat(filepath.Dir(c.Path))
+	switch {
+	case strings.HasPrefix(c.Path, "/dev/") && !strings.HasPrefix(c.Path, "/dev/shm/"):
+		return fmt.Errorf("there is no device %s", c.Path)
+	case folderErr != nil:
+		return fmt.Errorf("neither %s nor its folder exists", c.Path)
+	case c.ReadOnly:
+		return fmt.Errorf("%s does not exist, and a read-only disk cannot create it", c.Path)
+	case c.Size == 0:
+		return fmt.Errorf("%s does not exist; give a size to create it", c.Path)
+	}
+	return nil
 }
 
 // realPath follows the symbolic links in as much of path as exists.

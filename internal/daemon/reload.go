@@ -54,7 +54,7 @@ func (d *Daemon) Reload(request control.Reload) (control.Reloaded, error) {
 	if err != nil {
 		d.reloadsRefused.Add(1)
 		d.log.Error("reload refused, and nothing changed", "error", err)
-		return result, fmt.Errorf("nothing changed, because %w", err)
+		return result, fmt.Errorf("nothing changed: %w", err)
 	}
 	d.reloadsApplied.Add(1)
 	for _, change := range result.Changes {

@@ -123,6 +123,20 @@ func TestDryRunOnlyPrints(t *testing.T) {
 	r.reload(text, result.Changes...)
 }
 
+func TestDryRunSaysWhyAPathWouldNotBeCreated(t *testing.T) {
+	r := running(t, base)
+	for disk, want := range map[string]string{
+		edited(fileDisk("b"), "b.img", "/dev/srptd-absent"):                "there is no device",
+		edited(fileDisk("b", `size = "1M"`), "b.img", "/dev/srptd-absent"): "there is no device",
+		edited(fileDisk("b", `size = "1M"`), "b.img", "absent/b.img"):      "nor its folder",
+		fileDisk("b", `size = "1M"`, "read_only = true"):                   "a read-only disk cannot create it",
+	} {
+		r.write("srptd.hcl", base+disk)
+		_, err := r.Reload(control.Reload{DryRun: true})
+		wantError(t, err, want)
+	}
+}
+
 func TestIdleDiskMayChangeItsIdentity(t *testing.T) {
 	r := running(t, base+fileDisk("z", `size = "1M"`))
 	r.write("a.img", "data"+strings.Repeat("\x00", 1<<20-4))
