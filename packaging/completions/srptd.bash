@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # Commands and flags come from the program, so they cannot fall behind it. Anything else is a file.
 _srptd() {
-	local word=${COMP_WORDS[COMP_CWORD]} choices=
+	local program=${1/#\~\//$HOME/} word=${COMP_WORDS[COMP_CWORD]} choices=
 	if ((COMP_CWORD == 1)); then
-		choices="$("$1" --generate-bash-completion) --help --version"
+		choices="$("$program" --generate-bash-completion 2>/dev/null | grep -vx h) --help --version"
 	elif [[ $word == -* ]]; then
-		choices=$("$1" help "${COMP_WORDS[1]}" 2>/dev/null | grep -oE '^ +--[a-z-]+')
+		choices=$("$program" help "${COMP_WORDS[1]}" 2>/dev/null | grep -oE '^ +--[a-z-]+')
 	fi
 	mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
 }
