@@ -4,10 +4,10 @@ metrics = "127.0.0.1:9464" # /metrics and /healthz
 
 log {
   level  = "info"
-  format = "json"
+  format = "json" # changing this needs a restart
 }
 
-# The defaults.
+# The defaults. Adding or changing this block needs a restart.
 limits {
   channels               = 4096
   channels_per_host      = 1024
