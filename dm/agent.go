@@ -8,6 +8,9 @@ import (
 	"github.com/srptd/srptd/mad"
 )
 
+// responseTime promises an answer within about four seconds, as other agents do.
+const responseTime = 20
+
 // Agent answers Device Management requests. One Agent may serve many ports at
 // once, and then calls its functions concurrently.
 type Agent struct {
@@ -57,7 +60,7 @@ func answer(unit *ioc.Unit, request mad.Header, data *attribute) mad.Status {
 	}
 	switch request.Attribute {
 	case attrClassPortInfo:
-		data.putClassPortInfo()
+		data.putClassPortInfo(ClassPortInfo{BaseVersion: 1, ClassVersion: classVersion, ResponseTime: responseTime})
 		return 0
 	case attrUnitInfo:
 		data.putUnitInfo(unit.Slots())

@@ -7,9 +7,18 @@ import (
 	"github.com/srptd/srptd/ioc"
 )
 
+// ClassPortInfo is what an agent says of itself.
+type ClassPortInfo struct {
+	BaseVersion  uint8
+	ClassVersion uint8
+	Capabilities uint16
+	ResponseTime uint8 // the agent answers within 4.096 µs × 2^ResponseTime
+}
+
 const (
 	infoBaseVersion   = 0
 	infoClassVersion  = 1
+	infoCapabilities  = 2
 	infoResponseTime  = 7
 	infoRedirectGID   = 8
 	infoRedirectRoute = 24 // traffic class, SL and flow label
@@ -18,22 +27,39 @@ const (
 	infoRedirectQP    = 32
 )
 
-func (a *attribute) putClassPortInfo() {
-	a[infoBaseVersion] = 1
-	a[infoClassVersion] = classVersion
-	a[infoResponseTime] = 20 // 4.096 µs × 2^20: an answer within about four seconds, as other agents promise
+func (a *attribute) putClassPortInfo(info ClassPortInfo) {
+	a[infoBaseVersion] = info.BaseVersion
+	a[infoClassVersion] = info.ClassVersion
+	binary.BigEndian.PutUint16(a[infoCapabilities:], info.Capabilities)
+	a[infoResponseTime] = info.ResponseTime
 }
 
-// unitInfo is the IOUnitInfo attribute.
-type unitInfo struct {
-	changeID uint16
-	occupied []int // the slots that hold a controller, from 1
+func (a *attribute) classPortInfo() ClassPortInfo {
+	return ClassPortInfo{
+		BaseVersion:  a[infoBaseVersion],
+		ClassVersion: a[infoClassVersion],
+		Capabilities: binary.BigEndian.Uint16(a[infoCapabilities:]),
+		ResponseTime: a[infoResponseTime] & 0x1f,
+	}
+}
+
+// UnitInfo is the IOUnitInfo attribute.
+type UnitInfo struct {
+	ChangeID  uint16
+	Slots     int   // how many the unit has
+	Occupied  []int // the slots that hold a controller, from 1
+	OptionROM bool
+	DiagCodes bool // each controller has a DiagCode of its own
 }
 
 const (
 	unitChangeID = 0
 	unitSlots    = 2
+	unitFlags    = 3
 	unitList     = 4 // four bits for each slot
+
+	flagOptionROM = 0x01
+	flagDiagCodes = 0x02
 
 	slotOccupied = 0x1
 	slotMissing  = 0xf
@@ -54,11 +80,16 @@ func (a *attribute) putUnitInfo(changeID uint16, occupied []int) {
 	a[offset] |= slotMissing << shift
 }
 
-func (a *attribute) unitInfo() unitInfo {
-	info := unitInfo{changeID: binary.BigEndian.Uint16(a[unitChangeID:])}
-	for slot := 1; slot <= int(a[unitSlots]); slot++ {
+func (a *attribute) unitInfo() UnitInfo {
+	info := UnitInfo{
+		ChangeID:  binary.BigEndian.Uint16(a[unitChangeID:]),
+		Slots:     int(a[unitSlots]),
+		OptionROM: a[unitFlags]&flagOptionROM != 0,
+		DiagCodes: a[unitFlags]&flagDiagCodes != 0,
+	}
+	for slot := 1; slot <= info.Slots; slot++ {
 		if offset, shift := slotNibble(slot); a[offset]>>shift&0xf == slotOccupied {
-			info.occupied = append(info.occupied, slot)
+			info.Occupied = append(info.Occupied, slot)
 		}
 	}
 	return info

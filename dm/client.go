@@ -18,24 +18,38 @@ const maxRedirects = 4
 // use. An agent's refusal is an error that wraps a mad.Status. Strings hold
 // whatever bytes the agent sent.
 type Client struct {
-	// MAD makes the requests, on a Conn that was opened for [Class]. It is required.
+	// MAD makes the requests, on a Conn that was opened for Class.
 	MAD *mad.Client
 
 	// PKeys is the local port's P_Key table. Without it, a redirect stays in the partition that was asked.
 	PKeys []uint16
 }
 
-func (c *Client) unitInfo(ctx context.Context, to *mad.Address) (unitInfo, error) {
+// ClassPortInfo reads the attribute of that name.
+func (c *Client) ClassPortInfo(ctx context.Context, to mad.Address) (ClassPortInfo, error) {
+	data, err := c.get(ctx, &to, attrClassPortInfo, 0)
+	if err != nil {
+		return ClassPortInfo{}, fmt.Errorf("get ClassPortInfo: %w", err)
+	}
+	return data.classPortInfo(), nil
+}
+
+// UnitInfo reads IOUnitInfo.
+func (c *Client) UnitInfo(ctx context.Context, to mad.Address) (UnitInfo, error) {
+	return c.unitInfo(ctx, &to)
+}
+
+func (c *Client) unitInfo(ctx context.Context, to *mad.Address) (UnitInfo, error) {
 	data, err := c.get(ctx, to, attrUnitInfo, 0)
 	if err != nil {
-		return unitInfo{}, fmt.Errorf("get IOUnitInfo: %w", err)
+		return UnitInfo{}, fmt.Errorf("get IOUnitInfo: %w", err)
 	}
 	return data.unitInfo(), nil
 }
 
-// controller reads a slot's profile and all its service entries. Ask only for
+// Controller reads a slot's profile and all its service entries. Ask only for
 // an occupied slot: Linux answers for an empty one as if it held a controller.
-func (c *Client) controller(ctx context.Context, to mad.Address, slot int) (ioc.Controller, error) {
+func (c *Client) Controller(ctx context.Context, to mad.Address, slot int) (ioc.Controller, error) {
 	data, err := c.get(ctx, &to, attrProfile, uint32(slot))
 	if err != nil {
 		return ioc.Controller{}, fmt.Errorf("get IOControllerProfile: %w", err)
@@ -55,6 +69,16 @@ func (c *Client) controller(ctx context.Context, to mad.Address, slot int) (ioc.
 		controller.Services = append(controller.Services, data.services(r.count())...)
 	}
 	return controller, nil
+}
+
+// DiagCode reads the diagnostic code of a slot, or of the unit for slot 0. Zero
+// means healthy. Most agents refuse with mad.StatusBadAttribute.
+func (c *Client) DiagCode(ctx context.Context, to mad.Address, slot int) (uint16, error) {
+	data, err := c.get(ctx, &to, attrDiagCode, uint32(slot))
+	if err != nil {
+		return 0, fmt.Errorf("get DiagCode: %w", err)
+	}
+	return binary.BigEndian.Uint16(data[:]), nil
 }
 
 // get follows redirects, and leaves in *to the address that answered.

@@ -41,9 +41,9 @@ func expectWholeUnit(t *testing.T, c *Client, u *ioc.Unit) {
 	t.Helper()
 	got, err := c.Walk(t.Context(), agentAddress)
 	must(t, err)
-	changeID, occupied := u.Slots()
-	want := Listing{ChangeID: changeID}
-	for _, slot := range occupied {
+	want := Listing{UnitInfo: UnitInfo{Slots: 255}}
+	want.ChangeID, want.Occupied = u.Slots()
+	for _, slot := range want.Occupied {
 		controller, _ := u.Controller(slot)
 		want.Controllers = append(want.Controllers, Slot{Number: slot, Controller: controller})
 	}
@@ -81,11 +81,21 @@ func TestWalkOverALossyFabric(t *testing.T) {
 	})
 }
 
-func TestReservedNibblesAndSlotsPastTheCountHoldNothing(t *testing.T) {
-	var data attribute
-	copy(data[:], madtest.Hex("1234 05 03 12f01111"))
-	if got := data.unitInfo(); !reflect.DeepEqual(got, unitInfo{changeID: 0x1234, occupied: []int{1, 5}}) {
-		t.Errorf("got %+v", got)
+func TestSingleAttributes(t *testing.T) {
+	f := &madtest.Fabric{}
+	c := newClient(t, f)
+	canned(f, 2, 0, "0102 0003 fffffff4")
+	if got, err := c.ClassPortInfo(t.Context(), agentAddress); got != (ClassPortInfo{1, 2, 3, 20}) || err != nil {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if got, err := c.DiagCode(t.Context(), agentAddress, 0); got != 0x0102 || err != nil {
+		t.Errorf("got %#x, %v", got, err)
+	}
+	// Reserved nibbles, and slots past the count, hold nothing.
+	canned(f, 2, 0, "1234 05 03 12f01111")
+	want := UnitInfo{ChangeID: 0x1234, Slots: 5, Occupied: []int{1, 5}, OptionROM: true, DiagCodes: true}
+	if got, err := c.UnitInfo(t.Context(), agentAddress); !reflect.DeepEqual(got, want) || err != nil {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
@@ -209,14 +219,14 @@ func TestQuirks(t *testing.T) {
 
 	// Linux's unshifted vendor, and an ID string with no NUL before stray bytes.
 	canned(f, 2, 0, "0000000000000001 000002c9"+strings.Repeat("00", 52)+strings.Repeat("41", 128))
-	got, err := c.controller(t.Context(), agentAddress, 1)
+	got, err := c.Controller(t.Context(), agentAddress, 1)
 	if got.VendorID != 0x0002c9 || got.ID != strings.Repeat("A", 64) || err != nil {
 		t.Errorf("got %+v, %v", got, err)
 	}
 
 	// illumos's byte-reversed status.
 	canned(f, 2, 0x0c00, "")
-	if _, err := c.Walk(t.Context(), agentAddress); !errors.Is(err, mad.StatusBadAttribute) {
+	if _, err := c.DiagCode(t.Context(), agentAddress, 0); !errors.Is(err, mad.StatusBadAttribute) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -230,7 +240,7 @@ func FuzzClient(f *testing.F) {
 			canned(fabric, 2, mad.Status(status), fmt.Sprintf("%x", data))
 			listing, _ := newClient(t, fabric).Walk(t.Context(), agentAddress)
 			for _, s := range listing.Controllers {
-				if s.Number < 1 || s.Number > int(data[unitSlots]) || len(s.Controller.ID) > 64 || len(s.Controller.Services) > 255 {
+				if s.Number < 1 || s.Number > listing.Slots || len(s.Controller.ID) > 64 || len(s.Controller.Services) > 255 {
 					t.Errorf("slot %+v", s)
 				}
 			}

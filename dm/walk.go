@@ -24,13 +24,13 @@ const (
 
 // Listing is a whole I/O unit as it was at one ChangeID.
 type Listing struct {
-	ChangeID    uint16
+	UnitInfo
 	Controllers []Slot // one for each occupied slot
 }
 
 // Slot is an occupied slot. If Err is set, Controller has only what could be read.
 type Slot struct {
-	Number     int // from 1
+	Number     int
 	Controller ioc.Controller
 	Err        error
 }
@@ -43,11 +43,11 @@ func (c *Client) Walk(ctx context.Context, to mad.Address) (Listing, error) {
 		return Listing{}, err
 	}
 	for range maxWalks {
-		listing := Listing{ChangeID: info.changeID, Controllers: c.readSlots(ctx, to, info.occupied)}
+		listing := Listing{UnitInfo: info, Controllers: c.readSlots(ctx, to, info.Occupied)}
 		if info, err = c.unitInfo(ctx, &to); err != nil {
 			return Listing{}, err
 		}
-		if info.changeID == listing.ChangeID {
+		if info.ChangeID == listing.ChangeID {
 			return listing, nil
 		}
 	}
@@ -67,7 +67,7 @@ func (c *Client) readSlots(ctx context.Context, to mad.Address, numbers []int) [
 			s.Number = number
 			if silent.Load() >= maxSilentSlots {
 				s.Err = fmt.Errorf("not asked, after %d other slots gave %w", maxSilentSlots, mad.ErrTimeout)
-			} else if s.Controller, s.Err = c.controller(ctx, to, number); errors.Is(s.Err, mad.ErrTimeout) {
+			} else if s.Controller, s.Err = c.Controller(ctx, to, number); errors.Is(s.Err, mad.ErrTimeout) {
 				silent.Add(1)
 			}
 			return nil
