@@ -146,11 +146,11 @@ func (r *asyncReader) take() bool {
 }
 
 func (s *asyncSlot) prepare(read asyncRead) {
-	s.iovecs, s.length, s.done = s.iovecs[:0], 0, read.done
+	s.iovecs, s.length, s.done = s.iovecs[:0], total(read.buffers), read.done
 	for _, b := range read.buffers {
 		v := unix.Iovec{Base: unsafe.SliceData(b)}
 		v.SetLen(len(b))
-		s.iovecs, s.length = append(s.iovecs, v), s.length+int64(len(b))
+		s.iovecs = append(s.iovecs, v)
 	}
 	s.request.fd, s.request.offset = read.fd, read.offset
 	s.request.vector, s.request.count = uint64(uintptr(unsafe.Pointer(unsafe.SliceData(s.iovecs)))), uint64(len(s.iovecs))

@@ -90,7 +90,7 @@ func (f *File) Read(buffers [][]byte, offset int64) error {
 		return f.wrap("read", errTruncated)
 	}
 	if f.copyMapped(buffers, offset, false) {
-		return f.checkIntact() // what was cut from a page reads as zeros there
+		return nil
 	}
 	err := f.transfer(unix.SYS_PREADV2, buffers, offset, 0)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
@@ -110,9 +110,10 @@ func (f *File) WriteDurable(buffers [][]byte, offset int64) error {
 }
 
 func (f *File) write(buffers [][]byte, offset int64, flags int) error {
-	// A mapped copy cannot extend a truncated file, as the system call would. So the check falls between the two.
-	copied := f.copyMapped(buffers, offset, true)
-	if err := f.checkIntact(); err != nil || copied {
+	if f.copyMapped(buffers, offset, true) { // which, unlike the system call, cannot extend a truncated file
+		return nil
+	}
+	if err := f.checkIntact(); err != nil {
 		return err
 	}
 	return f.wrap("write", f.transfer(unix.SYS_PWRITEV2, buffers, offset, flags))

@@ -46,6 +46,9 @@ func (f *File) clearRange(op string, mode uint32, offset, length int64) error {
 		if err := f.fallocate(mode, start, end-start); err != nil {
 			return f.wrap(op, err)
 		}
+		if w := f.openWindow(); w != nil {
+			w.pages.forget(start, end)
+		}
 	}
 	if end-start == length {
 		return nil

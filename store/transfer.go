@@ -67,10 +67,7 @@ func (f *File) bounce(call uintptr, buffers [][]byte, offset int64, flags int) e
 	}
 	defer f.bounces.Put(space)
 
-	left := 0
-	for _, b := range buffers {
-		left += len(b)
-	}
+	left := total(buffers)
 	for rest := (cursor{buffers: buffers}); left > 0; {
 		part := space[:min(left, bounceBytes)]
 		for n := 0; call == unix.SYS_PWRITEV2 && n < len(part); {
@@ -83,9 +80,16 @@ func (f *File) bounce(call uintptr, buffers [][]byte, offset int64, flags int) e
 			n += copy(rest.next(len(part)-n), part[n:])
 		}
 		offset += int64(len(part))
-		left -= len(part)
+		left -= int64(len(part))
 	}
 	return nil
+}
+
+func total(buffers [][]byte) (length int64) {
+	for _, b := range buffers {
+		length += int64(len(b))
+	}
+	return length
 }
 
 func aligned(buffers [][]byte, alignment int) bool {

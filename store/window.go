@@ -2,76 +2,67 @@ package store
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
 const (
-	// Below windowTransfer bytes, asking which pages exist costs as much as the system call that it would save.
-	windowTransfer = 128 << 10
+	// maxWindow keeps the map of pages to 32 MiB. The rest of a larger file is left to system calls.
+	maxWindow = 1 << 40
 	// The pages leave our resident set, though not the file, after one whole period without a transfer.
 	windowPeriod = 15 * time.Second
 )
 
-// window maps a file that lives in memory. A large copy through it is spared
+// window maps a file that lives in memory. A copy through it is spared a system call,
 // the kernel's look-up of each page, and the lock that admits one writer at a time.
 type window struct {
 	opening sync.Once
+	mem     []byte // the file at its size when first needed; nil if it cannot be mapped
+	pages   pageMap
 	recent  atomic.Bool
 
 	mu    sync.Mutex // orders resting and closing
-	mem   []byte     // the file at its size when first needed; nil if it cannot be mapped
 	timer *time.Timer
+}
+
+// openWindow returns nil for a file that has none.
+func (f *File) openWindow() *window {
+	// The kernel shows the holes only to one who may write.
+	if !f.inMemory || !f.writable.Load() {
+		return nil
+	}
+	w := &f.window
+	w.opening.Do(func() {
+		w.mem, _ = unix.Mmap(int(f.fd.Load()), 0, int(min(f.size.Load(), maxWindow)), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		w.pages = newPageMap(w.mem)
+	})
+	return w
 }
 
 // copyMapped reports whether it did the transfer. If not, a system call must, and will name any error.
 func (f *File) copyMapped(buffers [][]byte, offset int64, write bool) bool {
-	length := int64(0)
-	for _, b := range buffers {
-		length += int64(len(b))
-	}
-	// The kernel shows the holes only to one who may write.
-	if !f.inMemory || length < windowTransfer || !f.writable.Load() {
-		return false
-	}
-	w := &f.window
-	w.opening.Do(func() {
-		w.mem, _ = unix.Mmap(int(f.fd.Load()), 0, int(f.size.Load()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	})
-	if offset+length > int64(len(w.mem)) {
-		return false
-	}
+	w, end := f.openWindow(), offset+total(buffers)
 	// Touching a hole would fill it, even to read it.
-	page := int64(os.Getpagesize())
-	if !present(w.mem[offset/page*page : offset+length]) {
+	if w == nil || f.truncated.Load() || !w.pages.exist(offset, end) {
 		return false
 	}
-	if !w.recent.Swap(true) {
+	if !w.recent.Load() && !w.recent.Swap(true) {
 		w.restLater()
 	}
-	return copyGuarded(buffers, w.mem[offset:], write)
-}
-
-func present(mem []byte) bool {
-	var pages [512]byte
-	page := os.Getpagesize()
-	for part := range slices.Chunk(mem, len(pages)*page) {
-		_, _, errno := unix.Syscall(unix.SYS_MINCORE, address(part), uintptr(len(part)), uintptr(unsafe.Pointer(&pages)))
-		if errno != 0 || slices.ContainsFunc(pages[:(len(part)+page-1)/page], func(state byte) bool { return state&1 == 0 }) {
-			return false
-		}
+	// What a truncation cuts from a page reads as zeros, with no fault. But it takes the next page away first.
+	if next := end + int64(os.Getpagesize()) - 1; w.pages.known(next) {
+		return copyGuarded(buffers, w.mem[offset:], write, &w.mem[next])
 	}
-	return true
+	return copyGuarded(buffers, w.mem[offset:], write, &w.mem[offset]) && f.checkIntact() == nil
 }
 
-// copyGuarded survives the SIGBUS that comes if the file loses a page meanwhile and cannot get it back.
-func copyGuarded(buffers [][]byte, file []byte, write bool) (done bool) {
+// copyGuarded copies, and then touches witness. It survives the SIGBUS that comes if the file has lost one of those pages.
+func copyGuarded(buffers [][]byte, file []byte, write bool, witness *byte) (done bool) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() { done = recover() == nil }()
 	for _, b := range buffers {
@@ -82,6 +73,7 @@ func copyGuarded(buffers [][]byte, file []byte, write bool) (done bool) {
 		}
 		file = file[len(b):]
 	}
+	runtime.KeepAlive(*witness)
 	return
 }
 
@@ -102,6 +94,7 @@ func (w *window) rest() {
 		w.timer.Reset(windowPeriod)
 	default:
 		_ = unix.Madvise(w.mem, unix.MADV_DONTNEED)
+		w.pages.forget(0, int64(len(w.mem)))
 		w.timer = nil
 	}
 }
@@ -115,5 +108,5 @@ func (w *window) close() {
 	if w.mem != nil {
 		_ = unix.Munmap(w.mem)
 	}
-	w.mem, w.timer = nil, nil
+	w.mem, w.pages, w.timer = nil, pageMap{}, nil
 }

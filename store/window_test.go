@@ -4,8 +4,9 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"os"
-
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// fullMemory has no holes, so that its large transfers go through the window.
+// fullMemory has no holes, so that its transfers go through the window.
 func fullMemory(t *testing.T) (*File, [][]byte) {
 	f, err := NewMemory(testSize)
 	must(t, err)
@@ -26,34 +27,68 @@ func fullMemory(t *testing.T) (*File, [][]byte) {
 	return f, all
 }
 
-func TestLargeReadsFillNoHole(t *testing.T) {
-	f, all := fullMemory(t)
-	const hole = 64 << 10
-	must(t, f.Discard(hole, hole))
-	must(t, f.Read(all, 0))
-	if all[0][hole-1] != 7 || all[0][hole] != 0 {
-		t.Errorf("read % x at the hole's start", all[0][hole-1:hole+1])
+// Random writes and discards, of whole pages and of parts, beside a reference.
+func TestTransfersInMemoryFillNoHole(t *testing.T) {
+	const sector = 512
+	page := os.Getpagesize()
+	size := 3*groupPages*page + 5*sector
+	f, err := NewMemory(int64(size))
+	must(t, err)
+	defer func() { must(t, f.Close()) }()
+	want := make([]byte, size)
+	allocated := func() int64 {
+		var stat unix.Stat_t
+		must(t, unix.Fstat(f.heldFD, &stat))
+		return stat.Blocks
 	}
-	if length, mapped, err := f.Extent(hole); length != hole || mapped || err != nil {
-		t.Errorf("Extent = %d, %v, %v", length, mapped, err)
-	}
-}
-
-func TestLargeReadsNoticeTruncation(t *testing.T) {
-	for _, lost := range []int64{512, testSize / 2} { // the first leaves every page there
-		f, all := fullMemory(t)
-		must(t, f.held.Truncate(testSize-lost))
-		if err := f.Read(all, 0); !errors.Is(err, ErrDataLost) {
-			t.Errorf("with %d bytes gone: %v", lost, err)
+	random, mapped := rand.New(rand.NewPCG(1, 2)), 0
+	for step := range 3000 {
+		offset := random.IntN(size/sector) * sector
+		part := want[offset:min(offset+sector<<random.IntN(11), size)]
+		switch random.IntN(5) {
+		case 0:
+			clear(part)
+			must(t, f.Discard(int64(offset), int64(len(part))))
+		case 1, 2:
+			copy(part, bytes.Repeat([]byte{byte(step)}, len(part)))
+			must(t, f.Write([][]byte{part}, int64(offset)))
+		default:
+			got, before := make([]byte, len(part)), allocated()
+			if f.copyMapped([][]byte{got}, int64(offset), false) {
+				mapped++
+			} else {
+				must(t, f.Read([][]byte{got}, int64(offset)))
+			}
+			if after := allocated(); !bytes.Equal(got, part) || after != before {
+				t.Fatalf("step %d read %d bytes at %d: right: %v; blocks went from %d to %d", step, len(part), offset, bytes.Equal(got, part), before, after)
+			}
 		}
 	}
+	if mapped < 300 {
+		t.Errorf("only %d reads used the window", mapped)
+	}
 }
 
-func TestAPageThatVanishesDuringACopyIsNoCrash(t *testing.T) {
-	f, all := fullMemory(t)
-	must(t, f.held.Truncate(0))
-	if copyGuarded(all, f.window.mem, true) || copyGuarded(all, f.window.mem, false) {
-		t.Error("a copy beyond the file's end was called done")
+func TestTransfersInMemoryNoticeTruncation(t *testing.T) {
+	page := int64(os.Getpagesize())
+	for name, c := range map[string]struct{ size, offset, length int64 }{
+		"in the last page":       {testSize - 512, testSize - page, page},
+		"in an earlier page":     {page + 512, page, page},
+		"before a part of it":    {page + 512, page + 1024, 512},
+		"one byte short":         {2*page - 1, page, page},
+		"at the start of a page": {page, page, page},
+		"in a large transfer":    {testSize / 2, 0, testSize},
+	} {
+		for verb, call := range map[string]func(*File, [][]byte, int64) error{"read": (*File).Read, "write": (*File).Write} {
+			f, all := fullMemory(t)
+			must(t, f.held.Truncate(c.size))
+			if err := call(f, [][]byte{all[0][:c.length]}, c.offset); !errors.Is(err, ErrDataLost) {
+				t.Errorf("a %s with the end %s: %v", verb, name, err)
+			}
+			if err := call(f, [][]byte{all[0][:512]}, 0); !errors.Is(err, ErrDataLost) {
+				t.Errorf("the next %s with the end %s: %v", verb, name, err)
+			}
+		}
 	}
 }
 
@@ -81,33 +116,38 @@ func TestAnIdleWindowLeavesTheResidentSet(t *testing.T) {
 	})
 }
 
-func TestLargeTransfersAllocateNothing(t *testing.T) {
+func TestTransfersInMemoryAllocateNothing(t *testing.T) {
 	f, all := fullMemory(t)
 	if n := testing.AllocsPerRun(20, func() { _, _ = f.TryRead(all, 0), f.TryWrite(all, 0) }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
 
-func BenchmarkLargeTransferInMemory(b *testing.B) {
-	const size, transfer = 256 << 20, 1 << 20
+func BenchmarkTransferInMemory(b *testing.B) {
+	const size = 256 << 20
 	f, err := NewMemory(size)
 	must(b, err)
 	defer func() { _ = f.Close() }()
-	buffers := [][]byte{alignedBytes(transfer, 4096)}
-	for name, call := range map[string]func([][]byte, int64) error{
-		"window read":  f.Read,
-		"window write": f.Write,
-		"kernel read":  func(v [][]byte, at int64) error { return f.transfer(unix.SYS_PREADV2, v, at, 0) },
-		"kernel write": func(v [][]byte, at int64) error { return f.transfer(unix.SYS_PWRITEV2, v, at, 0) },
-	} {
-		for at := int64(0); at < 2*size; at += transfer {
-			must(b, f.Write(buffers, at%size))
+	data := alignedBytes(1<<20, 4096)
+	for at := int64(0); at < size; at += int64(len(data)) {
+		must(b, f.Write([][]byte{data}, at))
+	}
+	for _, length := range []int64{4 << 10, 1 << 20} {
+		for name, call := range map[string]func([][]byte, int64) error{
+			"window read":  f.Read,
+			"window write": f.Write,
+			"kernel read":  func(v [][]byte, at int64) error { return f.transfer(unix.SYS_PREADV2, v, at, 0) },
+			"kernel write": func(v [][]byte, at int64) error { return f.transfer(unix.SYS_PWRITEV2, v, at, 0) },
+		} {
+			b.Run(fmt.Sprintf("%d KiB %s", length>>10, name), func(b *testing.B) {
+				buffers := [][]byte{data[:length]}
+				b.SetBytes(length)
+				for b.Loop() {
+					if err := call(buffers, rand.Int64N(size/length)*length); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
 		}
-		b.Run(name, func(b *testing.B) {
-			b.SetBytes(transfer)
-			for at := int64(0); b.Loop(); at += transfer {
-				must(b, call(buffers, at%size))
-			}
-		})
 	}
 }
