@@ -98,13 +98,13 @@ func perform(nexus *scsi.Nexus, request iu.TaskMgmt) iu.ResponseCode {
 	switch request.Function {
 	case iu.AbortTask:
 		return iu.FunctionComplete // also for a task that is unknown or has finished
-	case iu.AbortTaskSet, iu.ClearACA: // no disk supports ACA, so there is never one to clear
+	case iu.AbortTaskSet:
 		_, found = nexus.Resolve(request.LUN)
 	case iu.ClearTaskSet:
 		found = nexus.ClearTaskSet(request.LUN)
 	case iu.ResetLUN:
 		found = nexus.ResetLUN(request.LUN)
-	default:
+	default: // CLEAR ACA too, since no disk supports ACA
 		return iu.FunctionUnsupported
 	}
 	if !found {

@@ -199,7 +199,7 @@ func TestOtherFunctionsAbortNothing(t *testing.T) {
 			r := newRigWith(t, smallestShare(), scsi.MaxTransfer)
 			h, sibling, other := r.logIn(hostA()), r.logIn(hostA(), anotherChannel), r.logIn(hostB())
 			v := prepare(r, h)
-			h.manage(iu.ClearACA, 0, v.tag)
+			h.awaitCode(h.startFunction(iu.ClearACA, 0, v.tag), iu.FunctionUnsupported)
 			h.awaitCode(h.startFunction(0x80, 0, v.tag), iu.FunctionUnsupported)
 			h.manage(iu.AbortTask, 0, v.tag+1000)
 			h.manage(iu.AbortTaskSet, lun1, v.tag)
