@@ -146,6 +146,10 @@ func TestFailuresEndTheRun(t *testing.T) {
 	if _, err := measure(t, &recorder{}, 0, job); err == nil || !strings.Contains(err.Error(), "allows a depth of 128") {
 		t.Errorf("too deep: %v", err)
 	}
+	job.BlockSize, job.Depth = 32<<20, 1
+	if _, err := measure(t, &recorder{}, 0, job); err == nil || !strings.Contains(err.Error(), "at most 16777216 bytes in one command") {
+		t.Errorf("too large: %v", err)
+	}
 }
 
 func TestChoiceOfDisk(t *testing.T) {

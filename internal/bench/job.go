@@ -95,6 +95,9 @@ func (j Job) fits(d initiator.Disk) error {
 		return fmt.Errorf("LUN %d is read-only", d.LUN)
 	case j.BlockSize%int64(d.BlockSize) != 0:
 		return fmt.Errorf("the block size must be a multiple of LUN %d's, which is %d", d.LUN, d.BlockSize)
+	case d.MaxTransferBlocks > 0 && j.BlockSize/int64(d.BlockSize) > int64(d.MaxTransferBlocks):
+		return fmt.Errorf("LUN %d moves at most %d bytes in one command, so the block size cannot be %d",
+			d.LUN, int64(d.MaxTransferBlocks)*int64(d.BlockSize), j.BlockSize)
 	case j.BlockSize > d.Size:
 		return fmt.Errorf("LUN %d has only %d bytes, less than one block", d.LUN, d.Size)
 	case j.Verify && d.Size/j.BlockSize < int64(j.Depth*j.Channels):

@@ -23,14 +23,15 @@ type Disk struct {
 	ReadOnly  bool   `json:"read_only"`
 	Problem   string `json:"problem,omitempty"` // why it cannot be used
 
-	Address uint64 `json:"-"` // for Command.LUN
+	Address           uint64 `json:"-"` // for Command.LUN
+	MaxTransferBlocks uint32 `json:"-"` // 0 if it states no limit
 }
 
 const (
 	opInquiry, opModeSense6, opRead16, opWrite16, opServiceIn16, opReportLUNs = 0x12, 0x1A, 0x88, 0x8A, 0x9E, 0xA0
 
-	readCapacity16             = 0x10
-	pageSerial, pageIdentifier = 0x80, 0x83
+	readCapacity16                         = 0x10
+	pageSerial, pageIdentifier, pageLimits = 0x80, 0x83, 0xB0
 
 	lunMask     = 0x3FFF
 	scratchSize = 8 + 8*(lunMask+1) // a report of every single-level LUN
@@ -97,6 +98,7 @@ func (ch *Channel) describe(d *Disk) error {
 		{[]byte{opInquiry, 0, 0, 0, length, 0}, d.parseInquiry, false},
 		{[]byte{opInquiry, 1, pageSerial, 0, length, 0}, d.parseSerial, true},
 		{[]byte{opInquiry, 1, pageIdentifier, 0, length, 0}, d.parseIdentifier, true},
+		{[]byte{opInquiry, 1, pageLimits, 0, length, 0}, d.parseLimits, true},
 		{[]byte{opServiceIn16, readCapacity16, 13: length, 15: 0}, d.parseCapacity, false},
 		{[]byte{opModeSense6, 0, 0x3F, 0, length, 0}, d.parseModes, true},
 	}
@@ -170,6 +172,11 @@ func (d *Disk) parseIdentifier(page []byte) error {
 			d.ID = "eui." + digits
 		}
 	}
+	return nil
+}
+
+func (d *Disk) parseLimits(page []byte) error {
+	d.MaxTransferBlocks = binary.BigEndian.Uint32(page[8:])
 	return nil
 }
 

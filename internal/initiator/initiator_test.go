@@ -169,6 +169,7 @@ func TestDisks(t *testing.T) {
 	replies := map[[3]byte]string{
 		{0x12, 0, 0}:    "\x00\x00\x06\x02\x1f\x00\x00\x00" + "\x1b[2J\x9b\n  " + "DISK\u202e\x00\x00\x00\x00\x00\x00\x00\x00\x00" + "1.0 ",
 		{0x12, 1, 0x83}: "\x00\x83\x00\x12" + "\x01\x13\x00\x02\xaa\xbb" + "\x01\x03\x00\x08\x50\x01\x02\x03\x04\x05\x06\x07", // a port's, then the unit's
+		{0x12, 1, 0xB0}: "\x00\xb0\x00\x3c\x00\x01\x00\x08" + "\x00\x00\x08\x00",
 		{0x9E, 0x10, 0}: "\x00\x00\x00\x01\x00\x00\x00\x00" + "\x00\x00\x10\x00",
 		{0x1A, 0, 0x3F}: "\x03\x00\x90\x00",
 	}
@@ -186,7 +187,7 @@ func TestDisks(t *testing.T) {
 	}
 	want := Disk{
 		LUN: 300, Address: 0x412C << 48, Vendor: "?[2J??", Product: "DISK?", Revision: "1.0", ID: "naa.5001020304050607",
-		Size: (1<<32 + 1) * 4096, BlockSize: 4096, ReadOnly: true,
+		Size: (1<<32 + 1) * 4096, BlockSize: 4096, ReadOnly: true, MaxTransferBlocks: 2048,
 	}
 	if got := list(); len(got) != 1 || got[0] != want {
 		t.Errorf("got %+v, want %+v", got, want)
