@@ -20,8 +20,9 @@ const defaultServicePort = 5555
 // is missing or was removed. Listen again when one appears.
 var ErrNoAdapter = verbs.ErrNoAdapter
 
-// Listener is a way in for hosts. Use its Addr and Close; Accept is for srp.Server alone.
-type Listener = rdma.Listener
+// Listener is a way in for hosts, to be given to srp.Server's Serve. Its Addr method returns
+// "ib", "rdma://IP:PORT" or "tcp://IP:PORT", with the port really bound. Close ends it.
+type Listener = rdma.Entrance
 
 // Listen opens one of these addresses:
 //
@@ -51,7 +52,7 @@ func listen(address string) (Listener, error) {
 	return nil, errors.New("want ib, rdma://IP:PORT or tcp://IP:PORT")
 }
 
-func listenIP(open func(netip.AddrPort) (Listener, error), text string) (Listener, error) {
+func listenIP(open func(netip.AddrPort) (rdma.Listener, error), text string) (Listener, error) {
 	addr, err := netip.ParseAddrPort(text)
 	if err != nil {
 		return nil, fmt.Errorf("want IP:PORT: %w", err)

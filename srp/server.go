@@ -53,10 +53,14 @@ func NewServer(o Options) *Server {
 	}
 }
 
-// Serve takes logins from l, which comes from fabric.Listen, and closes it when it
-// returns. It returns nil once l is closed. Hosts that logged in through l stay logged in.
-func (s *Server) Serve(l rdma.Listener) error {
-	defer func() { _ = l.Close() }()
+// Serve takes logins from a listener that fabric.Listen returned, and closes it when it returns.
+// It returns nil once the listener is closed. Hosts that logged in through it stay logged in.
+func (s *Server) Serve(listener rdma.Entrance) error {
+	defer func() { _ = listener.Close() }()
+	l, ok := listener.(rdma.Listener)
+	if !ok {
+		return fmt.Errorf("a %T is not a listener from fabric.Listen", listener)
+	}
 	if !s.track(l) {
 		return nil
 	}

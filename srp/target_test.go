@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/srptd/srptd/internal/rdma"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/srp"
 )
@@ -28,4 +29,14 @@ func TestLUNInUseKeepsItsDisk(t *testing.T) {
 
 	r.setRules(srp.Rule{Any: true})
 	check(t, r.SetTargets(earlier))
+}
+
+type foreignListener struct{ rdma.Entrance }
+
+func (foreignListener) Close() error { return nil }
+
+func TestServeRefusesAForeignListener(t *testing.T) {
+	if err := srp.NewServer(srp.Options{}).Serve(foreignListener{}); err == nil || !strings.Contains(err.Error(), "fabric.Listen") {
+		t.Errorf("got %v", err)
+	}
 }
