@@ -34,8 +34,12 @@ const (
 	srpOperations      = 0x2b // Sends both ways; RDMA Reads and Writes from the controller
 )
 
+// ProfileID is as much of a description as a profile holds.
+func ProfileID(description string) string {
+	return strings.ToValidUTF8(description[:min(len(description), ioc.MaxIDLength)], "")
+}
+
 func (t Target) controller(limits Limits, serviceID uint64) ioc.Controller {
-	id := cmp.Or(t.Description, t.Name)
 	// srptd has no OUI of its own, so the GUID's stands in.
 	vendor := uint32(t.IOCGUID >> 40)
 	return ioc.Controller{
@@ -52,7 +56,7 @@ func (t Target) controller(limits Limits, serviceID uint64) ioc.Controller {
 			SendSize:          uint32(limits.MaxIULength),
 			RDMASize:          uint32(limits.MaxTransfer),
 			Operations:        srpOperations,
-			ID:                strings.ToValidUTF8(id[:min(len(id), ioc.MaxIDLength)], ""),
+			ID:                ProfileID(cmp.Or(t.Description, t.Name)),
 		},
 		Services: []ioc.Service{{Name: fmt.Sprintf("SRP.T10:%016x", t.IDExt), ID: serviceID}},
 	}

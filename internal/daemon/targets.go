@@ -9,7 +9,6 @@ import (
 
 	"github.com/srptd/srptd/internal/advertise"
 	"github.com/srptd/srptd/internal/config"
-	"github.com/srptd/srptd/ioc"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/srp"
 )
@@ -33,8 +32,7 @@ func resolve(given *config.Config, s seed) (*config.Config, error) {
 		t := &c.Targets[i]
 		t.IOCGUID = cmp.Or(t.IOCGUID, s.iocGUID(identityName(&c, t)))
 		t.IDExt = cmp.Or(t.IDExt, new(t.IOCGUID))
-		description := cmp.Or(t.Description, strings.TrimSpace(host+" "+t.Name))
-		t.Description = strings.ToValidUTF8(description[:min(len(description), ioc.MaxIDLength)], "")
+		t.Description = advertise.ProfileID(cmp.Or(t.Description, strings.TrimSpace(host+" "+t.Name)))
 		if other, taken := guids[t.IOCGUID]; taken {
 			return nil, fmt.Errorf("targets %q and %q have the same ioc_guid, %016x", other, t.Name, t.IOCGUID)
 		}
