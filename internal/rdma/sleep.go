@@ -16,8 +16,8 @@ import (
 const (
 	// A connection is busy while its sleeps are shorter than this.
 	busyGap = 5 * time.Millisecond
-	// Go's monitor thread preempts a goroutine after 10 ms, and then polls fast for a while. Yielding first is cheaper.
-	yieldEvery = 8 * time.Millisecond
+	// Go preempts a goroutine after 10 ms, which may move it to another thread. Yielding comes first, even across a sleep.
+	yieldEvery = 4 * time.Millisecond
 )
 
 // threads counts the Sleepers that keep a thread. Like the processors that it shares out, it belongs to the process.
@@ -98,12 +98,26 @@ func (s *Sleeper) Woken() bool { return s.woken.Load() && s.woken.Swap(false) }
 func (s *Sleeper) Due() bool { return s.woken.Load() }
 
 // Yield lets other goroutines run now and then. A busy owner calls it often.
-func (s *Sleeper) Yield() {
-	if now := time.Since(s.epoch); now-s.yielded > yieldEvery {
-		s.yielded = now
-		runtime.Gosched()
+func (s *Sleeper) Yield() error {
+	now := time.Since(s.epoch)
+	if now-s.yielded <= yieldEvery {
+		return nil
 	}
+	s.yielded = now
+	if s.hasThread {
+		yieldInPlace()
+		return nil
+	}
+	runtime.Gosched()
+	return s.askForThread()
 }
+
+// yieldInPlace is runtime.Gosched without waking an idle thread, which would take the caller to another
+// CPU and its cold caches. It neglects Go's global queue, so only those who keep a thread may call it.
+// The runtime promises to keep this function: https://go.dev/issue/67401.
+//
+//go:linkname yieldInPlace runtime.goyield
+func yieldInPlace()
 
 // Sleep returns when there may be work.
 func (s *Sleeper) Sleep() (err error) {
@@ -120,9 +134,8 @@ func (s *Sleeper) Sleep() (err error) {
 	if err := s.raw.Read(s.onPoll); err != nil {
 		return err
 	}
-	if s.yielded = time.Since(s.epoch); s.yielded-began < s.gap && takeThread() {
-		s.hasThread = true
-		return s.regroup(unix.EPOLL_CTL_DEL)
+	if s.yielded = time.Since(s.epoch); s.yielded-began < s.gap {
+		return s.askForThread()
 	}
 	return nil
 }
@@ -157,10 +170,14 @@ func (s *Sleeper) block() error {
 	return nil
 }
 
-// takeThread leaves half of Go's processors to the other goroutines.
-func takeThread() bool {
+// askForThread leaves half of Go's processors to the other goroutines.
+func (s *Sleeper) askForThread() error {
 	taken := threads.Load()
-	return int(taken) < runtime.GOMAXPROCS(0)/2 && threads.CompareAndSwap(taken, taken+1)
+	if int(taken) >= runtime.GOMAXPROCS(0)/2 || !threads.CompareAndSwap(taken, taken+1) {
+		return nil
+	}
+	s.hasThread = true
+	return s.regroup(unix.EPOLL_CTL_DEL)
 }
 
 func (s *Sleeper) regroup(op int) (err error) {

@@ -2,6 +2,7 @@ package rdma
 
 import (
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -48,5 +49,38 @@ func TestSleeperMissesNothingInEitherMode(t *testing.T) {
 	s.Wake()
 	if n := threads.Load(); n != 0 {
 		t.Errorf("%d threads are still counted", n)
+	}
+}
+
+func TestOwnersThatNeverSleepGetHalfOfTheThreads(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	var stop atomic.Bool
+	var owners sync.WaitGroup
+	for range 3 {
+		fd, err := unix.Eventfd(0, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer func() { _ = unix.Close(fd) }()
+		s, err := NewSleeper(fd, func() bool { return false })
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer s.Close()
+		owners.Go(func() {
+			for !stop.Load() {
+				if err := s.Yield(); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	for threads.Load() == 0 {
+		runtime.Gosched()
+	}
+	stop.Store(true)
+	owners.Wait()
+	if n := threads.Load(); n != 1 {
+		t.Errorf("%d owners kept a thread of two", n)
 	}
 }

@@ -28,7 +28,9 @@ type nap struct{ room, found int }
 
 func (c *conn) Poll(events []rdma.Event, wait bool) (int, error) {
 	room := min(len(events), C.BATCH)
-	c.sleeper.Yield()
+	if err := c.sleeper.Yield(); err != nil {
+		c.fail(err)
+	}
 	for c.err() == nil {
 		c.nap = nap{room, c.exchange(room)}
 		if c.nap.found == 0 && wait {

@@ -20,9 +20,10 @@ const (
 	bulkTransfer = 64 << 10
 	bulkRest     = 16
 
-	// A look this slow gave a time slice away. On so busy a CPU a sleeper is served sooner.
-	slowLook = time.Millisecond
-	slowRest = 100 * time.Millisecond
+	// A look this slow gave a time slice away. If several spins in a row do, the CPU is so busy that a sleeper is served sooner.
+	slowLook  = time.Millisecond
+	slowSpins = 4
+	slowRest  = 100 * time.Millisecond
 )
 
 // spinning counts the connections that spin. Like the CPUs that it shares out, it belongs to the process.
@@ -33,6 +34,7 @@ type spinner struct {
 	epoch     time.Time
 	restUntil time.Duration
 	restSends int
+	slow      int // spins in a row
 }
 
 func newSpinner() spinner {
@@ -50,18 +52,22 @@ func (s *spinner) noteSend() { s.restSends = max(s.restSends-1, 0) }
 // spin counts the completions that it found.
 func (c *conn) spin(room int) (found int) {
 	s := &c.spinner
-	if n := spinning.Load(); s.restSends > 0 || n >= s.limit || !spinning.CompareAndSwap(n, n+1) {
+	now := time.Since(s.epoch)
+	if n := spinning.Load(); s.restSends > 0 || now < s.restUntil || n >= s.limit || !spinning.CompareAndSwap(n, n+1) {
 		return 0
 	}
 	defer spinning.Add(-1)
-	now := time.Since(s.epoch)
-	for looks := 0; looks < spinLooks && found == 0 && now >= s.restUntil && !c.sleeper.Due(); looks++ {
+	for looks := 0; looks < spinLooks && found == 0 && !c.sleeper.Due(); looks++ {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 		found = c.exchange(room)
 		before := now
 		if now = time.Since(s.epoch); now-before > slowLook {
-			s.restUntil = now + slowRest
+			if s.slow++; s.slow >= slowSpins {
+				s.restUntil = now + slowRest
+			}
+			return found
 		}
 	}
+	s.slow = 0
 	return found
 }
