@@ -22,6 +22,7 @@ const (
 	descriptors   = "process_open_fds"
 	heap          = "go_memstats_heap_alloc_bytes"
 	resident      = "VmRSS"
+	anonymous     = "RssAnon" // without the pages of disks in memory, whose going could hide a leak
 	collections   = "go_gc_duration_seconds_count"
 )
 
@@ -32,7 +33,7 @@ var tolerances = []struct {
 }{
 	{goroutines, 3}, // the scrape that counts them has a varying few of its own
 	{descriptors, 0}, {BuffersUsed, 0}, {buffersMapped, 0}, {Pinned, 0},
-	{heap, 256 << 10}, {resident, 8 << 20},
+	{heap, 256 << 10}, {resident, 8 << 20}, {anonymous, 8 << 20},
 }
 
 // Usage is what a daemon holds, by name. Memory is in bytes.
