@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"errors"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -122,4 +123,45 @@ func TestStoreThatAnswersLateForNoDiskIsClosed(t *testing.T) {
 		close(slow.outcome)
 		eventually(t, "the new file to go", func() bool { return slow.closed.Load() && r.sizeOf("a.img") == -1 })
 	})
+}
+
+func TestStoreThatAnswersLateGetsItsNewSize(t *testing.T) {
+	r, slow := slowRig(t)
+	must(t, r.start(base))
+	_, err := r.tryReload(edited(base, `"1M"`, `"2M"`))
+	must(t, err)
+	close(slow.outcome)
+	eventually(t, "the disk to grow", func() bool { return r.Status().Disks[0].Size == 2<<20 })
+}
+
+func TestUndoingANewFileSparesItsSuccessor(t *testing.T) {
+	precious := strings.Repeat("\x00", 1<<20-8) + "precious"
+	successors := map[string]func(*rig){
+		"copied over it": func(r *rig) { r.write("a.img", precious) },
+		"moved over it": func(r *rig) {
+			r.write("real.img", precious)
+			must(r.t, os.Rename(r.path("real.img"), r.path("a.img")))
+		},
+		"blank, but served": func(r *rig) {
+			must(r.t, os.Remove(r.path("a.img")))
+			_, err := r.tryReload(base)
+			must(r.t, err)
+		},
+	}
+	for name, replace := range successors {
+		for found, prepare := range map[string]func(*rig){"missing": func(*rig) {}, "tiny": func(r *rig) { r.write("a.img", "x") }} {
+			t.Run(found+"/"+name, func(t *testing.T) {
+				r := newRig(t)
+				must(t, r.start("# no disk\n"))
+				prepare(r)
+				s, err := r.open(config.Disk{Type: config.File, Path: r.path("a.img"), Size: 1 << 20, BlockSize: 512})
+				must(t, err)
+				replace(r)
+				s.abandon()
+				if size := r.sizeOf("a.img"); size != 1<<20 {
+					t.Errorf("its size is now %d", size)
+				}
+			})
+		}
+	}
 }

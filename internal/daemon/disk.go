@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"encoding/hex"
+	"errors"
 	"maps"
 	"path/filepath"
 
@@ -77,6 +78,7 @@ func (d *Daemon) attachedLate(unit *scsi.Disk, s *openedStore, outcome error) {
 		d.settle(disk, s, outcome)
 		d.replaceDisk(disk)
 		if outcome == nil {
+			d.growLate(disk)
 			d.logServing(disk)
 		} else {
 			d.log.Warn("a disk stays NOT READY", "disk", disk.config.Name, "error", outcome)
@@ -86,6 +88,17 @@ func (d *Daemon) attachedLate(unit *scsi.Disk, s *openedStore, outcome error) {
 	// The disk was removed, which closes an attached store, or its reload failed, which abandons it.
 	if outcome != nil {
 		d.abandon(s)
+	}
+}
+
+// growLate gives a disk the size that was configured while it was attaching.
+func (d *Daemon) growLate(disk *disk) {
+	if disk.config.Size <= disk.scsi.Stats().Size {
+		return
+	}
+	err := d.withStore(disk.store, func() error { return errors.Join(disk.store.backing.Grow(disk.config.Size), disk.scsi.Resize()) })
+	if err != nil {
+		d.log.Warn("a disk is served at the size that it has", "disk", disk.config.Name, "error", err)
 	}
 }
 

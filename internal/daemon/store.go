@@ -63,9 +63,9 @@ func (d *Daemon) open(c config.Disk) (*openedStore, error) {
 		if c.Type == config.File {
 			switch before, err := os.Stat(c.Path); {
 			case errors.Is(err, fs.ErrNotExist):
-				s.restore = func() { removeTarget(c.Path) }
+				s.restore = func() { ifBlank(c.Path, 0, func() { removeTarget(c.Path) }) }
 			case err == nil && before.Mode().IsRegular() && before.Size() < int64(c.BlockSize) && size > 0:
-				s.restore = func() { _ = os.Truncate(c.Path, before.Size()) }
+				s.restore = func() { ifBlank(c.Path, before.Size(), func() { _ = os.Truncate(c.Path, before.Size()) }) }
 			default:
 				size = 0
 			}
@@ -81,6 +81,23 @@ func (d *Daemon) open(c config.Disk) (*openedStore, error) {
 		}
 		return s, nil
 	}, (*openedStore).abandon)
+}
+
+// ifBlank calls undo if nobody holds the file, and it has no data past the block in which its first kept bytes end.
+// A store may hang for so long that the path has come to mean another file.
+func ifBlank(path string, kept int64, undo func()) {
+	file, err := store.Open(path, store.FileOptions{ReadOnly: true})
+	if err != nil {
+		return
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	unit := int64(max(file.Geometry().DiscardUnit, 1))
+	from := (kept + unit - 1) / unit * unit
+	size, errSize := file.Size()
+	hole, mapped, errExtent := file.Extent(from)
+	if errSize == nil && errExtent == nil && !mapped && from+hole >= size {
+		undo()
+	}
 }
 
 // withStore makes a bounded call that must not overlap another of ours, or the store's Close.
