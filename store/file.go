@@ -86,11 +86,11 @@ func (f *File) Grow(size int64) error {
 
 // Read implements [Store].
 func (f *File) Read(buffers [][]byte, offset int64) error {
-	if f.truncated.Load() {
-		return f.wrap("read", errTruncated)
-	}
 	if f.copyMapped(buffers, offset, false) {
 		return nil
+	}
+	if f.truncated.Load() {
+		return f.wrap("read", errTruncated)
 	}
 	err := f.transfer(unix.SYS_PREADV2, buffers, offset, 0)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
@@ -154,11 +154,13 @@ func (f *File) Flush() error {
 	if err := f.checkIntact(); err != nil || !f.writable.Load() {
 		return err
 	}
+	f.stampMappedWrites()
 	return f.wrap("flush", uninterrupted(func() error { return unix.Fdatasync(f.heldFD) }))
 }
 
 // Close implements [Store]. It does not flush.
 func (f *File) Close() error {
+	f.stampMappedWrites()
 	f.window.close()
 	if f.async != nil {
 		f.async.close()

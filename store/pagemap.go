@@ -31,6 +31,8 @@ func (m *pageMap) known(offset int64) bool {
 	return offset < int64(len(m.mem)) && m.groups[page/groupPages].Load()>>(page%groupPages)&1 != 0
 }
 
+func (m *pageMap) samePage(a, b int64) bool { return a>>m.shift == b>>m.shift }
+
 // exist reports whether there are bytes from start to end, in the mapping and with no hole.
 func (m *pageMap) exist(start, end int64) bool {
 	if start >= end || end > int64(len(m.mem)) {

@@ -43,11 +43,11 @@ func (f *File) clearRange(op string, mode uint32, offset, length int64) error {
 	}
 	start, end := f.wholeSectors(offset, length)
 	if start < end {
-		if err := f.fallocate(mode, start, end-start); err != nil {
+		f.forgetPages(start, end)
+		err := f.fallocate(mode, start, end-start)
+		f.forgetPages(start, end) // a transfer nearby may have noted them again
+		if err != nil {
 			return f.wrap(op, err)
-		}
-		if w := f.openWindow(); w != nil {
-			w.pages.forget(start, end)
 		}
 	}
 	if end-start == length {

@@ -1,7 +1,7 @@
 package store
 
 import (
-	"os"
+	"math/bits"
 	"runtime"
 	"runtime/debug"
 	"sync"
@@ -25,6 +25,7 @@ type window struct {
 	mem     []byte // the file at its size when first needed; nil if it cannot be mapped
 	pages   pageMap
 	recent  atomic.Bool
+	written atomic.Bool // since the last flush
 
 	mu    sync.Mutex // orders resting and closing
 	timer *time.Timer
@@ -32,8 +33,8 @@ type window struct {
 
 // openWindow returns nil for a file that has none.
 func (f *File) openWindow() *window {
-	// The kernel shows the holes only to one who may write.
-	if !f.inMemory || !f.writable.Load() {
+	// The kernel shows the holes only to one who may write. A 32-bit machine has no addresses to spare.
+	if !f.inMemory || !f.writable.Load() || bits.UintSize < 64 {
 		return nil
 	}
 	w := &f.window
@@ -51,14 +52,39 @@ func (f *File) copyMapped(buffers [][]byte, offset int64, write bool) bool {
 	if w == nil || f.truncated.Load() || !w.pages.exist(offset, end) {
 		return false
 	}
+	last := f.size.Load() - 1
 	if !w.recent.Load() && !w.recent.Swap(true) {
+		w.pages.exist(last, last+1)
 		w.restLater()
 	}
-	// What a truncation cuts from a page reads as zeros, with no fault. But it takes the next page away first.
-	if next := end + int64(os.Getpagesize()) - 1; w.pages.known(next) {
-		return copyGuarded(buffers, w.mem[offset:], write, &w.mem[next])
+	if write && !w.written.Load() {
+		w.written.Store(true)
 	}
-	return copyGuarded(buffers, w.mem[offset:], write, &w.mem[offset]) && f.checkIntact() == nil
+	// What a truncation cuts from a page reads as zeros, with no fault. But it first takes the later pages
+	// away, so touching the last one does for a system call.
+	witness, conclusive := offset, false
+	if w.pages.known(last) && !w.pages.samePage(end-1, last) {
+		witness, conclusive = last, true
+	}
+	done := copyGuarded(buffers, w.mem[offset:], write, &w.mem[witness])
+	if done && conclusive {
+		return true
+	}
+	return f.checkIntact() == nil && done
+}
+
+// stampMappedWrites sets the modification time, which a write through a mapping leaves alone.
+func (f *File) stampMappedWrites() {
+	if f.window.written.Swap(false) {
+		_ = unix.Futimes(f.heldFD, nil) // the data is safe either way
+	}
+}
+
+// forgetPages is for a range that is becoming a hole.
+func (f *File) forgetPages(start, end int64) {
+	if w := f.openWindow(); w != nil {
+		w.pages.forget(start, end)
+	}
 }
 
 // copyGuarded copies, and then touches witness. It survives the SIGBUS that comes if the file has lost one of those pages.

@@ -77,10 +77,19 @@ func TestTransfersInMemoryNoticeTruncation(t *testing.T) {
 		"before a part of it":    {page + 512, page + 1024, 512},
 		"one byte short":         {2*page - 1, page, page},
 		"at the start of a page": {page, page, page},
+		"far from the transfer":  {testSize / 2, 0, page},
 		"in a large transfer":    {testSize / 2, 0, testSize},
 	} {
-		for verb, call := range map[string]func(*File, [][]byte, int64) error{"read": (*File).Read, "write": (*File).Write} {
+		for variant := range 4 {
 			f, all := fullMemory(t)
+			verb, call := "read", (*File).Read
+			if variant&1 != 0 {
+				verb, call = "write", (*File).Write
+			}
+			if variant&2 != 0 {
+				must(t, f.Discard(testSize-page, page))
+				verb += " of a file that ends in a hole"
+			}
 			must(t, f.held.Truncate(c.size))
 			if err := call(f, [][]byte{all[0][:c.length]}, c.offset); !errors.Is(err, ErrDataLost) {
 				t.Errorf("a %s with the end %s: %v", verb, name, err)
@@ -89,6 +98,17 @@ func TestTransfersInMemoryNoticeTruncation(t *testing.T) {
 				t.Errorf("the next %s with the end %s: %v", verb, name, err)
 			}
 		}
+	}
+}
+
+func TestMappedWritesReachTheModificationTime(t *testing.T) {
+	f, all := fullMemory(t)
+	must(t, f.Write(all, 0)) // a page's first fault would set the time too
+	must(t, unix.Futimes(f.heldFD, make([]unix.Timeval, 2)))
+	must(t, f.Write(all, 0))
+	must(t, f.Flush())
+	if info, err := f.held.Stat(); err != nil || info.ModTime().Unix() == 0 {
+		t.Errorf("got %v, %v", info, err)
 	}
 }
 
