@@ -28,15 +28,17 @@ func logIn(t testing.TB, target string) *session {
 
 func logInFrom(t testing.TB, device, target string) *session {
 	t.Helper()
-	var s *session
-	var err error
-	// The kernel remembers a login for a moment after it has left sysfs.
-	waitFor(t, "an earlier login with the same IDs to end", func() bool {
-		s, err = tryLogIn(t, device, target)
-		return !errors.Is(err, syscall.EEXIST)
-	})
+	s, err := tryLogIn(t, device, target)
 	check(t, err)
 	return s
+}
+
+// wantRefusal fails unless the login reaches the target, and is turned away there.
+func wantRefusal(t testing.TB, target string) {
+	t.Helper()
+	if _, err := tryLogIn(t, initiatorDevice(), target); !errors.Is(err, syscall.ECONNRESET) {
+		t.Fatalf("want a refusal, got %v", err)
+	}
 }
 
 func tryLogIn(t testing.TB, device, target string) (*session, error) {
@@ -88,7 +90,16 @@ func (s *session) logOut() {
 	if err := os.WriteFile(s.portFile("delete"), []byte("1"), 0); err != nil && exists(s.portFile("")) {
 		s.t.Error(err)
 	}
-	waitFor(s.t, "the logout", func() bool { return !exists(s.hostFile("")) })
+	waitFor(s.t, "the logout", func() bool { return !exists(s.hostFile("")) && !removingLogins(s.t) })
+}
+
+// removingLogins reports whether a kernel worker is ending a login.
+// Until it is done the login's IDs stay taken, although sysfs shows it no more.
+func removingLogins(t testing.TB) bool {
+	return slices.ContainsFunc(glob(t, "/proc/[0-9]*/comm"), func(path string) bool {
+		name, _ := os.ReadFile(path) // the process may have ended
+		return strings.Contains(string(name), "+srp_remove")
+	})
 }
 
 // disk waits for a LUN's /dev/sdX.

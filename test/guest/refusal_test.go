@@ -33,9 +33,7 @@ target "private" {
 		t.Run(c.cause, func(t *testing.T) {
 			setInitiatorParameter(t, "max_imm_data", c.maxImmediate)
 			kernel := watchKernelLog(t)
-			if _, err := tryLogIn(t, initiatorDevice(), loginString(t, c.guid)); err == nil {
-				t.Fatal("the login was accepted")
-			}
+			wantRefusal(t, loginString(t, c.guid))
 			// Over iWARP, Linux ignores the reason.
 			if fabricName() != "iwarp" && !strings.Contains(kernel.String(), c.kernelSays) {
 				t.Errorf("the kernel did not log %q:\n%s", c.kernelSays, kernel)
@@ -54,8 +52,6 @@ target "private" {
 func TestRoCELowMemlockIsNamed(t *testing.T) {
 	d := newDaemon(t, oneDiskConfig(newImage(t, 1<<20)))
 	d.start("setpriv", "--bounding-set=-ipc_lock", "prlimit", "--memlock=65536")
-	if _, err := tryLogIn(t, initiatorDevice(), loginString(t, testGUID)); err == nil {
-		t.Error("a login was accepted with no memory to serve it")
-	}
+	wantRefusal(t, loginString(t, testGUID))
 	d.waitForOutput("RLIMIT_MEMLOCK")
 }

@@ -103,9 +103,7 @@ target "lab" {
 	reload(otherHost, "", `initiator "other" removed`)
 	waitFor(t, "the other host to lose its connection", func() bool { return readFile(t, other.portFile("state")) != "running" })
 	other.logOut()
-	if _, err := tryLogIn(t, "ib1", target+",ch_count=1,initiator_ext=7"); err == nil {
-		t.Fatal("a host that lost access logged in again")
-	}
+	wantRefusal(t, target+",ch_count=1,initiator_ext=7")
 
 	// SIGHUP this time, with srp_daemon already past its first scan.
 	changeID := func() string {
