@@ -39,13 +39,9 @@ func (h Host) Connect(ctx context.Context, r *Result) error {
 			s.Login = LoginExisted
 			continue
 		}
-		switch err := h.addTarget(u, s.LoginString); {
-		case err == nil:
-			s.Login, connected[key] = LoginNew, true
-		case errors.Is(err, syscall.EEXIST):
-			s.Login, connected[key] = LoginExisted, true
-		default:
-			s.Login = LoginFailed
+		err := h.addTarget(u, s.LoginString)
+		s.Login = h.outcome(key, err)
+		if connected[key] = s.Login != LoginFailed; !connected[key] {
 			r.Problems = append(r.Problems, Problem{Device: u.Device, Port: u.Port, Peer: s.LoginString, Message: explainLogin(err)})
 		}
 	}
@@ -59,6 +55,17 @@ func (h Host) Connect(ctx context.Context, r *Result) error {
 		return fmt.Errorf("%d of %d logins failed", failed, len(wanted))
 	}
 	return nil
+}
+
+// outcome judges add_target's answer. EEXIST comes if another program was quicker, but also from a session that is ending.
+func (h Host) outcome(key session, err error) string {
+	switch {
+	case err == nil:
+		return LoginNew
+	case errors.Is(err, syscall.EEXIST) && h.sessions()[key]:
+		return LoginExisted
+	}
+	return LoginFailed
 }
 
 func (h Host) sessions() map[session]bool {
@@ -90,6 +97,8 @@ func explainLogin(err error) string {
 		return "the ib_srp module is not loaded: run `modprobe ib_srp`"
 	case errors.Is(err, fs.ErrPermission):
 		return "only root can log the kernel's initiator in: run as root"
+	case errors.Is(err, syscall.EEXIST):
+		return "an earlier login to this target is still ending: try again"
 	case errors.Is(err, syscall.ECONNRESET):
 		return "the target refused the login: check that it allows this host; its log and dmesg have the reason"
 	}

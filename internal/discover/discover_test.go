@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -348,5 +349,11 @@ func TestConnect(t *testing.T) {
 	}
 	if written, _ := os.ReadFile(s.path(addTarget)); string(written) != loginTo(3, "ffff")+"\n" {
 		t.Errorf("wrote %q", written)
+	}
+
+	for id, want := range map[string]string{"0x0000000000000002": "already connected", "0x0000000000000009": "failed"} {
+		if got := s.outcome(session{"mlx5_0", "1", id, id}, syscall.EEXIST); got != want {
+			t.Errorf("EEXIST for %s gave %q, want %q", id, got, want)
+		}
 	}
 }
