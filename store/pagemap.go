@@ -31,6 +31,9 @@ func (m *pageMap) known(offset int64) bool {
 	return offset < int64(len(m.mem)) && m.groups[page/groupPages].Load()>>(page%groupPages)&1 != 0
 }
 
+// lookUp makes the byte at offset known, if it exists.
+func (m *pageMap) lookUp(offset int64) { m.exist(offset, offset+1) }
+
 func (m *pageMap) samePage(a, b int64) bool { return a>>m.shift == b>>m.shift }
 
 // exist reports whether there are bytes from start to end, in the mapping and with no hole.

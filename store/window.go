@@ -54,7 +54,7 @@ func (f *File) copyMapped(buffers [][]byte, offset int64, write bool) bool {
 	}
 	last := f.size.Load() - 1
 	if !w.recent.Load() && !w.recent.Swap(true) {
-		w.pages.exist(last, last+1)
+		w.pages.lookUp(last) // for a witness
 		w.restLater()
 	}
 	if write && !w.written.Load() {
