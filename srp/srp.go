@@ -3,12 +3,11 @@
 package srp
 
 import (
-	"cmp"
-
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/srptd/srptd/internal/buffer"
 	"github.com/srptd/srptd/internal/iu"
+	"github.com/srptd/srptd/internal/limits"
 	"github.com/srptd/srptd/internal/rdma"
 	"github.com/srptd/srptd/scsi"
 )
@@ -51,14 +50,7 @@ type Limits struct {
 	BufferBytes, BufferBytesPerHost int64
 }
 
-func (l Limits) withDefaults() Limits {
-	return Limits{
-		Channels:           cmp.Or(l.Channels, 4096),
-		ChannelsPerHost:    cmp.Or(l.ChannelsPerHost, 1024),
-		BufferBytes:        cmp.Or(l.BufferBytes, 1<<30),
-		BufferBytesPerHost: cmp.Or(l.BufferBytesPerHost, 256<<20),
-	}
-}
+func (l Limits) withDefaults() Limits { return Limits(limits.Limits(l).WithDefaults()) }
 
 func (l Limits) buffers() buffer.Limits {
 	return buffer.Limits{

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/srptd/srptd/internal/limits"
 )
 
 const (
@@ -31,17 +33,11 @@ type Config struct {
 	Metrics       netip.AddrPort // off unless valid
 	LogLevel      hclog.Level
 	LogJSON       bool
-	Limits        Limits
+	Limits        limits.Limits
 	Listeners     []Listener
 	Disks         []Disk
 	Targets       []Target
 	Warnings      Problems
-}
-
-// Limits converts to srp.Limits. Zero means the default.
-type Limits struct {
-	Channels, ChannelsPerHost       int
-	BufferBytes, BufferBytesPerHost int64
 }
 
 // The kinds of Listener.

@@ -12,6 +12,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/srptd/srptd/internal/limits"
 )
 
 const sample = `state_dir      = "state"
@@ -85,7 +87,7 @@ func TestEveryKey(t *testing.T) {
 	want := &Config{
 		File: "/etc/x/f.hcl", StateDir: "/etc/x/state", ControlSocket: "/run/x/control.sock",
 		Metrics: netip.MustParseAddrPort("127.0.0.1:9464"), LogLevel: hclog.Debug, LogJSON: true,
-		Limits: Limits{Channels: 10, BufferBytes: 2 << 30},
+		Limits: limits.Limits{Channels: 10, BufferBytes: 2 << 30},
 		Listeners: []Listener{
 			{Kind: IB, ServicePort: 7, Devices: []string{"mlx5_0", "mlx5_1:2"}},
 			{Kind: RDMA, Address: netip.MustParseAddrPort("[::]:5555")},

@@ -87,7 +87,7 @@ func needsRestart(before, after *config.Config) (key string) {
 		return "control_socket"
 	case before.LogJSON != after.LogJSON:
 		return "the log's format"
-	case before.Limits != after.Limits:
+	case before.Limits.WithDefaults() != after.Limits.WithDefaults():
 		return "limits"
 	}
 	return ""
