@@ -82,6 +82,44 @@ func TestCommandsWaitForAFullPool(t *testing.T) {
 	}
 }
 
+func TestAWriteWithItsDataWaitsForNoBuffers(t *testing.T) {
+	r := newRigWith(t, smallestShare(), diskSize)
+	silent, other := r.logIn(hostA()), r.logIn(hostB())
+	release := hogBuffers(r, silent, 2)
+	silent.start(readBlocks(8, 1, hugeBuffer(silent, nil)))
+	r.stores[0].hold()
+	old := silent.start(write(0, immediate(filled(1, blockSize))))
+	inStore := r.stores[0].last()
+
+	newer := other.start(write(0, immediate(filled(2, blockSize))))
+	other.ping()
+	inStore.release()
+	silent.awaitGood(old)
+	other.awaitGood(newer)
+	release()
+	for range 3 {
+		silent.next()
+	}
+	equalBytes(t, "block 0", r.stores[0].bytes(0, blockSize), filled(2, blockSize))
+}
+
+func TestNothingPassesAnOrderedTaskThatWaitsForBuffers(t *testing.T) {
+	for _, attributes := range [][2]byte{{iu.Ordered, iu.Simple}, {iu.Simple, iu.Ordered}} {
+		r := newRigWith(t, smallestShare(), diskSize)
+		h := r.logIn(hostA())
+		release := hogBuffers(r, h, 2)
+		h.start(withAttribute(attributes[0], writeBlocks(0, 1, hugeBuffer(h, filled(1, blockSize)))))
+		h.start(withAttribute(attributes[1], write(0, immediate(filled(2, blockSize)))))
+		h.ping()
+		h.ping()
+		release()
+		for range 4 {
+			h.next()
+		}
+		equalBytes(t, "block 0", r.stores[0].bytes(0, blockSize), filled(2, blockSize))
+	}
+}
+
 func TestAConnectionWithNoLoginDelaysNobody(t *testing.T) {
 	r := newRig(t)
 	for range 8 {

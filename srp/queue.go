@@ -56,6 +56,9 @@ func (c *channel) startWaiting() (idle bool) {
 			started++
 		}
 		q.waiting = slices.Delete(q.waiting, 0, started)
+		if len(q.waiting) > 0 && moved < startBatch {
+			c.passTheWaiting(q)
+		}
 		if q.inBacklog = len(q.waiting) > 0; q.inBacklog {
 			left = append(left, q)
 			idle = idle && moved < startBatch
@@ -63,6 +66,16 @@ func (c *channel) startWaiting() (idle bool) {
 	}
 	c.backlog = left
 	return idle
+}
+
+// passTheWaiting starts the tasks that need no buffers. A write that came with its data must reach the disk at once:
+// left here while its path goes silent, it would land on what the host has since written by another.
+func (c *channel) passTheWaiting(q *queue) {
+	ordered := false
+	q.waiting = slices.DeleteFunc(q.waiting, func(t *task) bool {
+		ordered = ordered || t.Attribute == scsi.Ordered
+		return !ordered && t.leaseSize() == 0 && c.start(t)
+	})
 }
 
 // dropIdleQueues forgets, among others, the disks that have been removed.

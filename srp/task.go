@@ -48,6 +48,8 @@ func (t *task) transferring() bool {
 	return t.state == fetchingTables || t.state == fetchingData || t.state == responding
 }
 
+func (t *task) leaseSize() int { return t.out.leaseSize() + t.in.leaseSize() }
+
 func (c *channel) newTask(tag uint64, slot int) *task {
 	if len(c.spare) == 0 {
 		t := &task{id: uint64(len(c.tasks) + 1)}
@@ -108,7 +110,7 @@ func (c *channel) start(t *task) bool {
 	if q := t.queue; q.fetching > 0 && (q.fetchingOrdered || t.Attribute == scsi.Ordered) {
 		return false
 	}
-	if size := t.out.leaseSize() + t.in.leaseSize(); size > 0 {
+	if size := t.leaseSize(); size > 0 {
 		ok, err := t.queue.buffers.Take(size, &t.lease)
 		if err != nil {
 			c.server.log.write(hclog.Error, c.session.peer, "no buffer for a command, which is answered BUSY", "error", err)
