@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -15,7 +16,7 @@ import (
 var errTruncated = fmt.Errorf("it was truncated while in use, so %w", ErrDataLost)
 
 // File is a Store on a regular file, a block device or anonymous memory. It has every optional ability.
-// Once it finds that it has been truncated, every call fails.
+// Once it finds that it has been truncated, every call fails. Once the kernel has lost a cached write, reads do.
 //
 // Grow, MakeWritable and Close must not run at the same time as each other.
 type File struct {
@@ -23,7 +24,7 @@ type File struct {
 	// open file, so a durable write on fd cannot use up the report that Flush needs.
 	held   *os.File
 	heldFD int
-	opened []*os.File              // fd's file, and earlier ones that a call may still be using
+	opened []*os.File              // the others, with earlier ones that a call may still be using
 	fd     atomic.Int32            // for reads and writes
 	claim  atomic.Pointer[os.File] // keeps others off a block device
 
@@ -35,14 +36,27 @@ type File struct {
 	asyncOnce                sync.Once
 	async                    *asyncReader // nil until a direct read needs it
 
-	size                        atomic.Int64 // the largest seen
-	truncated                   atomic.Bool
-	writable, noDiscard         atomic.Bool
-	noQuickReads, noQuickWrites atomic.Bool // the file refused RWF_NOWAIT
+	size                atomic.Int64 // the largest that Size has returned
+	truncated           atomic.Bool
+	writeBack           atomic.Pointer[writeBackWatch] // nil unless writes go through a cache
+	writable, noDiscard atomic.Bool
+
+	noQuickReads atomic.Bool // the file refused RWF_NOWAIT
+	quickWrites  atomic.Bool // it took that for a write
+	firstWrite   sync.Once
 }
 
 // Size implements [Store]. It notices growth from outside.
 func (f *File) Size() (int64, error) {
+	size, err := f.measure()
+	if known := f.size.Load(); size > known {
+		f.size.CompareAndSwap(known, size)
+	}
+	return size, err
+}
+
+// measure leaves growth unnoted, so that it can be undone while no caller knows of it.
+func (f *File) measure() (int64, error) {
 	known := f.size.Load()
 	size, err := unix.Seek(f.heldFD, 0, io.SeekEnd)
 	if err != nil {
@@ -54,16 +68,13 @@ func (f *File) Size() (int64, error) {
 	if f.truncated.Load() {
 		return 0, f.wrap("use", errTruncated)
 	}
-	if size > known {
-		f.size.CompareAndSwap(known, size)
-	}
 	return size, nil
 }
 
 // checkIntact comes before each change: a write past the end would extend a truncated file,
 // and the lost data would then read as zeros.
 func (f *File) checkIntact() error {
-	_, err := f.Size()
+	_, err := f.measure()
 	return err
 }
 
@@ -81,7 +92,8 @@ func (f *File) Grow(size int64) error {
 	if err := unix.Ftruncate(int(f.fd.Load()), size); err != nil {
 		return f.wrap("grow", err)
 	}
-	return f.checkIntact()
+	_, err = f.Size()
+	return err
 }
 
 // Read implements [Store].
@@ -98,7 +110,7 @@ func (f *File) Read(buffers [][]byte, offset int64) error {
 			return cause
 		}
 	}
-	return f.wrap("read", err)
+	return f.wrap("read", cmp.Or(f.writeBack.Load().check(), err))
 }
 
 // Write implements [Store].
@@ -116,6 +128,12 @@ func (f *File) write(buffers [][]byte, offset int64, flags int) error {
 	if err := f.checkIntact(); err != nil {
 		return err
 	}
+	if !f.direct && !f.inMemory && flags == 0 {
+		// TryWrite cannot find this out itself: where the flag is refused, as on NFS, checkIntact may block.
+		f.firstWrite.Do(func() {
+			f.quickWrites.Store(!refusesNoWait(f.transfer(unix.SYS_PWRITEV2, buffers, offset, unix.RWF_NOWAIT)))
+		})
+	}
 	return f.wrap("write", f.transfer(unix.SYS_PWRITEV2, buffers, offset, flags))
 }
 
@@ -127,7 +145,11 @@ func (f *File) TryRead(buffers [][]byte, offset int64) bool {
 	if f.direct || f.noQuickReads.Load() || f.truncated.Load() {
 		return false
 	}
-	return f.try(unix.SYS_PREADV2, buffers, offset, &f.noQuickReads)
+	err := f.transfer(unix.SYS_PREADV2, buffers, offset, unix.RWF_NOWAIT)
+	if refusesNoWait(err) {
+		f.noQuickReads.Store(true)
+	}
+	return err == nil && f.writeBack.Load().check() == nil
 }
 
 // TryWrite implements [TryWriter]. It succeeds in memory, and where the page cache can promise not to wait.
@@ -135,18 +157,11 @@ func (f *File) TryWrite(buffers [][]byte, offset int64) bool {
 	if f.inMemory {
 		return f.Write(buffers, offset) == nil
 	}
-	if f.direct || f.noQuickWrites.Load() || f.checkIntact() != nil {
-		return false
-	}
-	return f.try(unix.SYS_PWRITEV2, buffers, offset, &f.noQuickWrites)
+	return f.quickWrites.Load() && f.checkIntact() == nil && f.transfer(unix.SYS_PWRITEV2, buffers, offset, unix.RWF_NOWAIT) == nil
 }
 
-func (f *File) try(call uintptr, buffers [][]byte, offset int64, refused *atomic.Bool) bool {
-	err := f.transfer(call, buffers, offset, unix.RWF_NOWAIT)
-	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EINVAL) {
-		refused.Store(true)
-	}
-	return err == nil
+func refusesNoWait(err error) bool {
+	return errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EINVAL)
 }
 
 // Flush implements [Store].

@@ -136,21 +136,22 @@ func (f *File) reopen(writable bool) error {
 	if f.direct {
 		flags |= unix.O_DIRECT
 	}
-	file, err := os.OpenFile(path, flags, 0)
+	file, err := f.openAgain(flags)
 	if f.direct && errors.Is(err, unix.EINVAL) {
 		return fmt.Errorf("%s is on a file system without direct I/O: %w", path, unix.EINVAL)
 	} else if err != nil {
 		return err
 	}
-	f.opened = append(f.opened, file)
-
-	before, errBefore := f.held.Stat()
-	now, errNow := file.Stat()
-	if err := errors.Join(errBefore, errNow); err != nil {
-		return err
+	if writable && !f.direct && !f.inMemory {
+		watched, err := f.openAgain(os.O_RDONLY)
+		if err != nil {
+			return err
+		}
+		f.writeBack.Store(&writeBackWatch{fd: int(watched.Fd())})
 	}
-	if !os.SameFile(before, now) {
-		return fmt.Errorf("%s has been replaced since it was opened", path)
+	size, err := f.measure()
+	if err != nil {
+		return err
 	}
 	if f.device {
 		if err := f.claimDevice(flags); err != nil {
@@ -160,9 +161,28 @@ func (f *File) reopen(writable bool) error {
 	f.fd.Store(int32(file.Fd()))
 	f.writable.Store(writable)
 	if writable && !f.device {
-		f.noDiscard.Store(errors.Is(f.fallocate(punchHole, now.Size(), 1), errors.ErrUnsupported))
+		f.noDiscard.Store(errors.Is(f.fallocate(punchHole, size, 1), errors.ErrUnsupported))
 	}
 	return nil
+}
+
+// openAgain returns another open file for the one that is held. Close closes it.
+func (f *File) openAgain(flags int) (*os.File, error) {
+	file, err := os.OpenFile(f.held.Name(), flags, 0)
+	if err != nil {
+		return nil, err
+	}
+	f.opened = append(f.opened, file)
+
+	before, errBefore := f.held.Stat()
+	now, errNow := file.Stat()
+	if err := errors.Join(errBefore, errNow); err != nil {
+		return nil, err
+	}
+	if !os.SameFile(before, now) {
+		return nil, fmt.Errorf("%s has been replaced since it was opened", f.held.Name())
+	}
+	return file, nil
 }
 
 // claimDevice opens the device exclusively. Linux allows one claim at a time, so an earlier, read-only one has to go first.

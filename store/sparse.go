@@ -78,7 +78,7 @@ func (f *File) clearingFD() int {
 
 // Extent implements [ExtentMapper]. A block device is one run of data.
 func (f *File) Extent(offset int64) (length int64, mapped bool, err error) {
-	size, err := f.Size()
+	size, err := f.measure()
 	if err != nil {
 		return 0, false, err
 	}

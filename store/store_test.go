@@ -140,6 +140,26 @@ func TestTruncationIsNeverHidden(t *testing.T) {
 	})
 }
 
+func TestGrowthThatWasNotReportedCanBeUndone(t *testing.T) {
+	eachKind(t, func(t *testing.T, f *File) {
+		block := [][]byte{make([]byte, 4096)}
+		must(t, f.held.Truncate(2*testSize))
+		must(t, errors.Join(f.Write(block, 0), f.Flush()))
+		must(t, f.held.Truncate(testSize))
+		must(t, errors.Join(f.Write(block, 0), f.Flush()))
+	})
+}
+
+// Measuring can block on a network file system. Here it would find the truncation.
+func TestTryWriteAsksNothingOfAnUnknownFileSystem(t *testing.T) {
+	f := open(t, tempPath(t), FileOptions{Size: testSize})
+	f.inMemory = false // whatever holds the temporary folder
+	must(t, f.held.Truncate(0))
+	if f.TryWrite([][]byte{make([]byte, 512)}, 0) || f.truncated.Load() {
+		t.Error("it used the file")
+	}
+}
+
 func TestOneHolderAtATime(t *testing.T) {
 	path := tempPath(t)
 	first := open(t, path, FileOptions{Size: testSize})

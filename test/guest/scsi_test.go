@@ -4,6 +4,7 @@ package guest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 // TestAloneIBSCSI tries the disk with stock SCSI tools.
@@ -20,6 +23,7 @@ func TestAloneIBSCSI(t *testing.T) {
 	t.Run("FenceSurvivesCrash", testFenceSurvivesCrash)
 	t.Run("Trim", testTrim)
 	t.Run("FullFileSystem", testFullFileSystem)
+	t.Run("LostWriteBack", testLostWriteBack)
 	t.Run("BlockDevice", testBlockDevice)
 }
 
@@ -118,6 +122,33 @@ func testFullFileSystem(t *testing.T) {
 	writeFile(t, folder+"/ballast", strings.Repeat("x", 1<<20))
 	wantText(t, shell(t, write+" || true"), "Data Protect", "Space allocation failed write protect")
 	wantText(t, shell(t, "rm "+folder+"/ballast; "+write), "Good")
+}
+
+// testLostWriteBack serves a thin device that has run out of space, which a write to the page cache does not notice.
+func testLostWriteBack(t *testing.T) {
+	folder := t.TempDir()
+	run(t, "mount", "-t", "tmpfs", "-o", "size=1M", "tmpfs", folder)
+	t.Cleanup(func() { run(t, "umount", "--lazy", folder) })
+	writeFile(t, folder+"/disk.img", "")
+	check(t, os.Truncate(folder+"/disk.img", 16<<20))
+	writeFile(t, folder+"/ballast", strings.Repeat("x", 1<<20))
+	device := strings.TrimSpace(shell(t, "set -e; modprobe loop; losetup --find --show "+folder+"/disk.img"))
+	t.Cleanup(func() { run(t, "losetup", "--detach", device) })
+	d := startDaemon(t, oneDiskConfig(device))
+	sg := logInAs(t, 1).sg(0)
+	wantText(t, shell(t, "sg_raw -s 512 -i "+folder+"/ballast "+sg+" 2a 0 0 0 0 0 0 0 1 0"), "Good")
+
+	// What the kernel does by itself, given time and a want of memory.
+	file, err := os.Open(device)
+	check(t, err)
+	if file.Sync() == nil {
+		t.Error("the write was stored")
+	}
+	check(t, errors.Join(unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED), file.Close()))
+
+	wantText(t, shell(t, "sg_raw -r 512 "+sg+" 28 0 0 0 0 0 0 0 1 0 || true"), "Medium Error")
+	wantText(t, d.snapshot().Disks[0].Problem, "cached writes could not be stored")
+	d.kill() // it could not stop cleanly
 }
 
 // testBlockDevice serves a device with 4096-byte sectors.
