@@ -151,7 +151,8 @@ func (d *Daemon) Shutdown(ctx context.Context) error {
 		logout, cancel = context.WithTimeout(ctx, time.Until(deadline)/3)
 		defer cancel()
 	}
-	errs := []error{d.srp.Shutdown(logout)}
+	_ = d.srp.Shutdown(logout) // a store that is still busy gets more time below, and is named there
+	var errs []error
 	d.forgetRetired()
 	for _, disk := range now.disks {
 		d.retire(disk)

@@ -95,6 +95,26 @@ func TestShutdownEndsDespiteAHungStore(t *testing.T) {
 	eventually(t, "the hung disk to close", hung.closed.Load)
 }
 
+// hurried has a deadline that is always near, and yet never ends.
+type hurried struct{ context.Context }
+
+func (hurried) Deadline() (time.Time, bool) { return time.Now().Add(time.Millisecond), true }
+
+func TestShutdownSucceedsOnceASlowStoreIsFlushed(t *testing.T) {
+	r := newRig(t)
+	slow := r.watch("a")
+	must(t, r.start(base))
+	r.logIn().hangIn(slow)
+	d, result := r.Daemon, make(chan error)
+	r.Daemon = nil
+	go func() { result <- d.Shutdown(hurried{t.Context()}) }()
+	eventually(t, "the logout's time to run out", func() bool { return !d.state().disks["a"].scsi.Stats().Ready })
+	close(slow.release)
+	if err := <-result; err != nil || !slow.flushed.Load() {
+		t.Fatalf("got %v, and flushed is %v", err, slow.flushed.Load())
+	}
+}
+
 func TestListenerWaitsForAnAdapter(t *testing.T) {
 	r := newRig(t)
 	var present atomic.Bool

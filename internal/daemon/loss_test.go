@@ -61,6 +61,15 @@ func TestReloadWarnsOfAMissingPath(t *testing.T) {
 	}
 }
 
+func TestReloadThatFindsATruncationFailsTheDisk(t *testing.T) {
+	r := running(t, base)
+	must(t, os.Truncate(r.path("a.img"), 4096))
+	r.wantWarning(base, "data is lost")
+	r.wantProblem("truncated")
+	wantError(t, r.Shutdown(t.Context()), "truncated")
+	r.Daemon = nil
+}
+
 func TestZerosAreNeverAddedSilently(t *testing.T) {
 	r := newRig(t)
 	r.write("short.img", strings.Repeat("x", 1024))

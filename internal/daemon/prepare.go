@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/srptd/srptd/scsi"
+	"github.com/srptd/srptd/store"
 )
 
 // prepareDisks is the last step that can fail, and ends by giving hosts the new targets. It takes first what is easiest to undo.
@@ -151,6 +152,9 @@ func (d *Daemon) finishDisk(tx *transaction, p *diskPlan, disk *disk) {
 		if err := d.withStore(disk.store, disk.scsi.Resize); err != nil {
 			tx.warnf("%v", p.fail(err))
 		}
+	}
+	if errors.Is(p.problem, store.ErrDataLost) {
+		_ = d.withStore(disk.store, disk.scsi.Resize) // so that the disk learns it too; the plan has warned already
 	}
 	if !p.serving() {
 		tx.onCommit(func() { d.logServing(disk) })
