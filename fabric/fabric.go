@@ -20,9 +20,13 @@ const defaultServicePort = 5555
 // is missing or was removed. Listen again when one appears.
 var ErrNoAdapter = verbs.ErrNoAdapter
 
-// Listener is a way in for hosts, to be given to srp.Server's Serve. Its Addr method returns
-// "ib", "rdma://IP:PORT" or "tcp://IP:PORT", with the port really bound. Close ends it.
-type Listener = rdma.Entrance
+// Listener is a way in for hosts, to be given to srp.Server's Serve.
+type Listener interface {
+	// Addr is "ib", "rdma://IP:PORT" or "tcp://IP:PORT", with the port really bound.
+	Addr() string
+	// Close takes no more logins. Hosts that are logged in stay so.
+	Close() error
+}
 
 // Listen opens one of these addresses:
 //

@@ -7,11 +7,10 @@ import (
 
 // Stats describe a disk now, and what it has done since it was made.
 type Stats struct {
-	Ready     bool  // it has a store
-	Fault     error // why it fails all I/O, if it does
-	Size      int64 // in bytes
-	BlockSize int
-	InFlight  int // commands
+	Ready    bool  // it has a store
+	Fault    error // why it fails all I/O, if it does
+	Size     int64 // in bytes
+	InFlight int   // commands
 
 	Read, Write, Flush, Other Counters
 }
@@ -85,7 +84,7 @@ func (d *Disk) Stats() Stats {
 	v, c, inFlight := d.view, d.counters, d.tasks.length
 	d.mu.Unlock()
 	s := Stats{
-		Ready: v.medium != nil, Size: int64(v.capacity) * int64(d.blockSize), BlockSize: d.blockSize, InFlight: inFlight,
+		Ready: v.medium != nil, Size: int64(v.capacity) * int64(d.blockSize), InFlight: inFlight,
 		Read: c[readClass].export(), Write: c[writeClass].export(), Flush: c[flushClass].export(), Other: c[otherClass].export(),
 	}
 	if s.Ready {

@@ -62,7 +62,7 @@ func TestRejections(t *testing.T) {
 			_, err := r.dial(c.peer, c.login)
 			wantRejection(t, err, c.reason)
 			r.awaitLog(c.log)
-			if s := r.Status(); len(s.Refusals) != 1 || s.Refusals[0].Cause != c.cause || s.Refusals[0].Peer != c.peer.String() || s.Refused[c.cause] != 1 {
+			if s := r.Status(); len(s.Refusals) != 1 || s.Refusals[0].Cause != c.cause || s.Refusals[0].Peer != c.peer.String() || s.RefusalsByCause[c.cause] != 1 {
 				t.Errorf("got %+v, want one refusal for %s", s, c.cause)
 			}
 			earlier.doGood(testUnitReady(0))

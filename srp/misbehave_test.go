@@ -182,7 +182,7 @@ func TestOneHostCannotFloodTheLog(t *testing.T) {
 	check(t, r.Shutdown(t.Context()))
 	r.awaitLog("left_out=")
 	s := r.Status()
-	if lines := strings.Count(r.log.String(), "\n"); lines > attempts*3/4 || s.Refused["bad_login"] != attempts || len(s.Refusals) > 32 {
-		t.Errorf("%d lines, %d refusals counted and %d kept", lines, s.Refused["bad_login"], len(s.Refusals))
+	if lines := strings.Count(r.log.String(), "\n"); lines > attempts*3/4 || s.RefusalsByCause["bad_login"] != attempts || len(s.Refusals) > 32 {
+		t.Errorf("%d lines, %d refusals counted and %d kept", lines, s.RefusalsByCause["bad_login"], len(s.Refusals))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"slices"
@@ -55,7 +56,7 @@ func NewServer(o Options) *Server {
 
 // Serve takes logins from a listener that fabric.Listen returned, and closes it when it returns.
 // It returns nil once the listener is closed. Hosts that logged in through it stay logged in.
-func (s *Server) Serve(listener rdma.Entrance) error {
+func (s *Server) Serve(listener io.Closer) error {
 	defer func() { _ = listener.Close() }()
 	l, ok := listener.(rdma.Listener)
 	if !ok {

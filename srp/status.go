@@ -15,9 +15,9 @@ import (
 
 // Status is a snapshot of a Server.
 type Status struct {
-	Sessions []Session         // oldest first
-	Refusals []Refusal         // the most recent, oldest first
-	Refused  map[string]uint64 // all refusals so far, by Refusal.Cause
+	Sessions        []Session         // oldest first
+	Refusals        []Refusal         // the most recent, oldest first
+	RefusalsByCause map[string]uint64 // all of them so far
 
 	BufferBytesUsed, BufferBytesMapped int64
 }
@@ -34,10 +34,10 @@ type Session struct {
 
 // Channel counts the work of one connection.
 type Channel struct {
-	Commands          uint64
-	BytesIn, BytesOut uint64 // written and read by the host
-	LargestTransfer   int
-	ImmediateWrites   uint64
+	Commands                uint64
+	BytesRead, BytesWritten uint64 // by the host
+	LargestTransfer         int
+	ImmediateWrites         uint64
 }
 
 // Refusal is a connection that was not let in. PortID and Target are empty where unknown.
@@ -69,7 +69,7 @@ func (s *Server) Status() Status {
 	status.BufferBytesUsed, status.BufferBytesMapped = s.buffers.Usage()
 
 	s.refusals.mu.Lock()
-	status.Refusals, status.Refused = slices.Clone(s.refusals.recent), maps.Clone(s.refusals.counts)
+	status.Refusals, status.RefusalsByCause = slices.Clone(s.refusals.recent), maps.Clone(s.refusals.counts)
 	s.refusals.mu.Unlock()
 
 	s.mu.Lock()
@@ -91,8 +91,8 @@ func (ses *session) status() Session {
 	for _, c := range ses.channels {
 		status.Channels = append(status.Channels, Channel{
 			Commands:        c.counts.commands.Load(),
-			BytesIn:         c.counts.bytesIn.Load(),
-			BytesOut:        c.counts.bytesOut.Load(),
+			BytesWritten:    c.counts.written.Load(),
+			BytesRead:       c.counts.read.Load(),
 			LargestTransfer: int(c.counts.largest.Load()),
 			ImmediateWrites: c.counts.immediate.Load(),
 		})
@@ -102,18 +102,18 @@ func (ses *session) status() Session {
 
 // channelCounts is written by the channel's goroutine alone.
 type channelCounts struct {
-	commands, bytesIn, bytesOut, largest, immediate atomic.Uint64
+	commands, written, read, largest, immediate atomic.Uint64
 }
 
-func (c *channelCounts) add(in, out int) {
+func (c *channelCounts) add(written, read int) {
 	c.commands.Add(1)
-	if in > 0 {
-		c.bytesIn.Add(uint64(in))
+	if written > 0 {
+		c.written.Add(uint64(written))
 	}
-	if out > 0 {
-		c.bytesOut.Add(uint64(out))
+	if read > 0 {
+		c.read.Add(uint64(read))
 	}
-	if size := uint64(max(in, out)); size > c.largest.Load() {
+	if size := uint64(max(written, read)); size > c.largest.Load() {
 		c.largest.Store(size)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/srptd/srptd/internal/rdma"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/srp"
 )
@@ -31,7 +30,7 @@ func TestLUNInUseKeepsItsDisk(t *testing.T) {
 	check(t, r.SetTargets(earlier))
 }
 
-type foreignListener struct{ rdma.Entrance }
+type foreignListener struct{}
 
 func (foreignListener) Close() error { return nil }
 

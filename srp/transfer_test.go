@@ -66,7 +66,7 @@ func TestDescriptors(t *testing.T) {
 			h.doGood(read(1, describe(scatter(in, c.sizes))))
 			equalBytes(t, "the host's memory", in.Bytes, out.Bytes)
 
-			want := srp.Channel{Commands: 4, BytesIn: uint64(size), BytesOut: uint64(size), LargestTransfer: size}
+			want := srp.Channel{Commands: 4, BytesWritten: uint64(size), BytesRead: uint64(size), LargestTransfer: size}
 			if got := r.Status().Sessions[0].Channels[0]; got != want {
 				t.Errorf("counted %+v, want %+v", got, want)
 			}

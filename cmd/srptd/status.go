@@ -83,8 +83,11 @@ func targetTable(s control.Status) table {
 	t := table{header: "TARGET\tVIA\tLOGIN STRING", ifEmpty: "No targets."}
 	for _, target := range s.Targets {
 		for _, login := range target.Logins {
-			kind, _, _ := strings.Cut(login.Listener, "://")
-			t.add(target.Name, cmp.Or(login.Port, kind), login.String)
+			via, _, _ := strings.Cut(login.Listener, "://")
+			if login.Device != "" {
+				via = fmt.Sprintf("%s:%d", login.Device, login.Port)
+			}
+			t.add(target.Name, via, login.String)
 		}
 		if len(target.Logins) == 0 {
 			t.add(target.Name, "", "none until a listener has an active port")

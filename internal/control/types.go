@@ -58,7 +58,8 @@ type Target struct {
 // Login is one way to reach a target.
 type Login struct {
 	Listener string `json:"listener"`
-	Port     string `json:"port,omitempty"` // DEVICE:PORT, for an ib listener
+	Device   string `json:"device,omitempty"` // for an ib listener, as is Port
+	Port     int    `json:"port,omitempty"`
 	String   string `json:"login_string"`
 }
 

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"fmt"
 	"net"
 	"net/netip"
 	"os"
@@ -21,13 +20,14 @@ const ibServiceBase = 0x00000000013f0000
 
 // route is the part of a login string that all targets share.
 type route struct {
-	listener, port string
+	listener, device string
+	port             int
 	login.String
 }
 
 func (r route) to(t config.Target) control.Login {
 	r.IDExt, r.IOCGUID = *t.IDExt, t.IOCGUID
-	return control.Login{Listener: r.listener, Port: r.port, String: r.String.String()}
+	return control.Login{Listener: r.listener, Device: r.device, Port: r.port, String: r.String.String()}
 }
 
 func routes(listeners []listener, ports []advertise.Port) (all []route) {
@@ -53,7 +53,7 @@ func ibRoutes(l config.Listener, ports []advertise.Port) (all []route) {
 			continue
 		}
 		for _, pkey := range p.PKeys {
-			all = append(all, route{l.String(), fmt.Sprintf("%s:%d", p.Device, p.Number), login.String{DGID: p.GID.As16(), PKey: pkey, ServiceID: serviceID}})
+			all = append(all, route{l.String(), p.Device, p.Number, login.String{DGID: p.GID.As16(), PKey: pkey, ServiceID: serviceID}})
 		}
 	}
 	return all

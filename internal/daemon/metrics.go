@@ -92,7 +92,7 @@ func (c collector) collectSessions(out samples, now *state) {
 		out.gauge("sessions", "Hosts that are logged in.", sessions[t.Name], labels{"target": t.Name})
 		out.gauge("channels", "Open connections.", channels[t.Name], labels{"target": t.Name})
 	}
-	for cause, n := range status.Refused {
+	for cause, n := range status.RefusalsByCause {
 		out.counter("logins_refused_total", "Refused logins, by cause.", n, labels{"cause": cause})
 	}
 	out.gauge("buffer_used_bytes", "Buffer memory that commands hold.", status.BufferBytesUsed, nil)

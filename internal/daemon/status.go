@@ -103,7 +103,7 @@ func sessionStatus(s srp.Session) control.Session {
 		Target: s.Target, Initiator: s.Rule, Peer: s.Peer, PortID: s.PortID, Listener: s.Listener, Since: s.Since,
 		Channels: convert(s.Channels, func(c srp.Channel) control.Channel {
 			return control.Channel{
-				Commands: c.Commands, BytesRead: c.BytesOut, BytesWritten: c.BytesIn,
+				Commands: c.Commands, BytesRead: c.BytesRead, BytesWritten: c.BytesWritten,
 				LargestTransfer: c.LargestTransfer, ImmediateWrites: c.ImmediateWrites,
 			}
 		}),

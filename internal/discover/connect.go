@@ -11,11 +11,11 @@ import (
 	"syscall"
 )
 
-// The values of Service.Login.
+// The values of Service.Connection.
 const (
-	LoginNew     = "connected"
-	LoginExisted = "already connected"
-	LoginFailed  = "failed"
+	newlyConnected   = "connected"
+	alreadyConnected = "already connected"
+	connectFailed    = "failed"
 )
 
 // session is what the kernel's initiator allows one of.
@@ -36,12 +36,12 @@ func (h Host) Connect(ctx context.Context, r *Result) error {
 		key := session{u.Device, fmt.Sprint(u.Port), fmt.Sprintf("0x%016x", s.idExt), fmt.Sprintf("0x%016x", s.iocGUID)}
 		wanted[key] = true
 		if connected[key] {
-			s.Login = LoginExisted
+			s.Connection = alreadyConnected
 			continue
 		}
 		err := h.addTarget(u, s.LoginString)
-		s.Login = h.outcome(key, err)
-		if connected[key] = s.Login != LoginFailed; !connected[key] {
+		s.Connection = h.outcome(key, err)
+		if connected[key] = s.Connection != connectFailed; !connected[key] {
 			r.Problems = append(r.Problems, Problem{Device: u.Device, Port: u.Port, Peer: s.LoginString, Message: explainLogin(err)})
 		}
 	}
@@ -61,11 +61,11 @@ func (h Host) Connect(ctx context.Context, r *Result) error {
 func (h Host) outcome(key session, err error) string {
 	switch {
 	case err == nil:
-		return LoginNew
+		return newlyConnected
 	case errors.Is(err, syscall.EEXIST) && h.sessions()[key]:
-		return LoginExisted
+		return alreadyConnected
 	}
-	return LoginFailed
+	return connectFailed
 }
 
 func (h Host) sessions() map[session]bool {

@@ -331,7 +331,7 @@ func TestConnect(t *testing.T) {
 		err := s.Connect(t.Context(), &r)
 		var outcomes []string
 		for _, service := range r.targets {
-			outcomes = append(outcomes, service.Login)
+			outcomes = append(outcomes, service.Connection)
 		}
 		return r, fmt.Sprint(strings.Join(outcomes, ", "), ": ", err)
 	}

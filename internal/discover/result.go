@@ -45,7 +45,7 @@ type Service struct {
 	Name        string `json:"name"`
 	ID          string `json:"service_id"`
 	LoginString string `json:"login_string,omitempty"`
-	Login       string `json:"login,omitempty"` // what Connect did
+	Connection  string `json:"connection,omitempty"` // what Connect did
 
 	idExt, iocGUID uint64
 }

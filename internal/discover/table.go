@@ -52,8 +52,8 @@ func (u Unit) writeControllers(b *bytes.Buffer) {
 		}
 		for _, s := range services {
 			fmt.Fprintf(b, "  %d\t%s\t%s\t%s\t%s", c.Slot, c.GUID, cmp.Or(s.Name, "-"), cmp.Or(s.ID, "-"), c.Description)
-			if s.Login != "" {
-				fmt.Fprintf(b, "\t[%s]", s.Login)
+			if s.Connection != "" {
+				fmt.Fprintf(b, "\t[%s]", s.Connection)
 			}
 			b.WriteByte('\n')
 		}

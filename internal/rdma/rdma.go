@@ -19,17 +19,12 @@ var (
 	ErrBacklog = errors.New("the peer is not taking its messages")
 )
 
-// Entrance is as much of a Listener as the public packages show, so that the rest of this contract can change.
-type Entrance interface {
+// Listener yields connection requests.
+type Listener interface {
 	// Addr is "ib", "rdma://IP:PORT" or "tcp://IP:PORT", with the port really bound.
 	Addr() string
 	// Close takes no more connections. Those already accepted live on.
 	Close() error
-}
-
-// Listener yields connection requests.
-type Listener interface {
-	Entrance
 	// Accept waits for a request. After Close it returns net.ErrClosed. A
 	// *HandshakeError concerns one peer only, and the caller should go on.
 	Accept() (Request, error)
