@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/srptd/srptd/internal/durable"
 )
 
 // ReservationStore keeps one disk's persistent reservations and mode parameters, as bytes that carry their own version and checksum.
@@ -43,13 +45,13 @@ func (path reservationFile) Save(state []byte) error {
 	if err := os.WriteFile(temporary, state, 0o600); err != nil {
 		return err
 	}
-	if err := syncPath(temporary); err != nil {
+	if err := durable.Sync(temporary); err != nil {
 		return err
 	}
 	if err := os.Rename(temporary, string(path)); err != nil {
 		return err
 	}
-	return syncPath(folder)
+	return durable.Sync(folder)
 }
 
 // makeFolder is os.MkdirAll, but durable.
@@ -63,15 +65,7 @@ func makeFolder(path string) error {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return err
 	}
-	return syncPath(filepath.Dir(path))
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return durable.Sync(filepath.Dir(path))
 }
 
 // save puts m on stable storage, with r if APTPL is on.

@@ -167,7 +167,7 @@ func announcePorts(before, after map[iu.PortID]*target) {
 		}
 	}
 	for disk, ports := range now {
-		disk.SetPorts(slices.SortedFunc(maps.Keys(ports), func(a, b scsi.Port) int { return int(a.Number) - int(b.Number) }))
+		disk.SetPorts(slices.Collect(maps.Keys(ports)))
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/srptd/srptd/internal/durable"
 )
 
 // FileOptions say how Open opens a path.
@@ -75,7 +77,7 @@ func hold(path string, options FileOptions) (*os.File, error) {
 		return nil, err
 	}
 	if err = lock(file); err == nil && flags&os.O_CREATE != 0 {
-		err = syncFolder(filepath.Dir(path))
+		err = durable.Sync(filepath.Dir(path)) // the name must last as the data will
 	}
 	if err != nil {
 		_ = file.Close() // nothing was written
@@ -95,15 +97,6 @@ func lock(file *os.File) error {
 		return &fs.PathError{Op: "lock", Path: file.Name(), Err: err}
 	}
 	return nil
-}
-
-// syncFolder makes a new file's name as durable as its data will be.
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }
 
 func (f *File) setUp(options FileOptions) error {

@@ -14,9 +14,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/durable"
 	"github.com/srptd/srptd/scsi"
 )
 
@@ -83,18 +82,10 @@ func createSeed(path string) error {
 	if err := os.Link(f.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return errors.Join(syncDir(dir), syncDir(filepath.Dir(dir)))
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if errors.Is(err, fs.ErrPermission) {
-		return nil // a folder that we may only pass through
-	}
-	if err != nil {
+	if err := durable.Sync(filepath.Dir(dir)); err != nil && !errors.Is(err, fs.ErrPermission) { // we may only pass through it
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return durable.Sync(dir)
 }
 
 func (s seed) derive(kind, name string) []byte {
@@ -119,28 +110,4 @@ func (s seed) identify(d config.Disk) config.Disk {
 		d.NAA = hex.EncodeToString(scsi.NAAFromSerial(d.Serial))
 	}
 	return d
-}
-
-// ErrStateInUse means that another daemon has the state_dir.
-var ErrStateInUse = errors.New("another srptd is using it")
-
-// lockState keeps a second file's disks and targets from getting the identities and reservations of
-// those with the same names. With no file, the names are paths, and the stores' own locks see to that.
-func lockState(c *config.Config) (unlock func(), err error) {
-	if c.File == "" {
-		return func() {}, nil
-	}
-	lock, err := os.OpenFile(filepath.Join(c.StateDir, config.LockName), os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
-	if err != nil {
-		return nil, fmt.Errorf("state_dir: %w", err)
-	}
-	unlock = func() { _ = lock.Close() }
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		unlock()
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			err = ErrStateInUse
-		}
-		return nil, fmt.Errorf("state_dir %s: %w", c.StateDir, err)
-	}
-	return unlock, nil
 }

@@ -120,8 +120,8 @@ func checkGrowth(c config.Disk) error {
 	return nil
 }
 
-// removeTarget removes a file, but not a symbolic link that it was created through.
-func removeTarget(path string) {
+// removeFileBehind removes a file, but not a symbolic link that it was created through.
+func removeFileBehind(path string) {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		_ = os.Remove(target)
 	}

@@ -63,7 +63,7 @@ func (d *Daemon) open(c config.Disk) (*openedStore, error) {
 		if c.Type == config.File {
 			switch before, err := os.Stat(c.Path); {
 			case errors.Is(err, fs.ErrNotExist):
-				s.restore = func() { ifBlank(c.Path, 0, func() { removeTarget(c.Path) }) }
+				s.restore = func() { ifBlank(c.Path, 0, func() { removeFileBehind(c.Path) }) }
 			case err == nil && before.Mode().IsRegular() && before.Size() < int64(c.BlockSize) && size > 0:
 				s.restore = func() { ifBlank(c.Path, before.Size(), func() { _ = os.Truncate(c.Path, before.Size()) }) }
 			default:

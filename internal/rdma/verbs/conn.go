@@ -42,7 +42,7 @@ type conn struct {
 	sendQueue
 
 	spinner spinner
-	sleeper *rdma.Sleeper
+	sleeper *sleeper
 	nap     nap
 	failure atomic.Pointer[error]
 }
@@ -87,7 +87,7 @@ func (c *conn) createQueues(p rdma.Params, depth, vector int) (err error) {
 	if err := unix.SetNonblock(int(q.channel.fd), true); err != nil {
 		return err
 	}
-	if c.sleeper, err = rdma.NewSleeper(int(q.channel.fd), c.arm); err != nil {
+	if c.sleeper, err = newSleeper(int(q.channel.fd), c.arm); err != nil {
 		return err
 	}
 	if q.cq, err = C.ibv_create_cq(c.id.verbs, C.int(depth+p.Receives), nil, q.channel, C.int(vector)); q.cq == nil {

@@ -1,4 +1,6 @@
-package rdma
+//go:build cgo
+
+package verbs
 
 import (
 	"encoding/binary"
@@ -20,14 +22,14 @@ const (
 	yieldEvery = 4 * time.Millisecond
 )
 
-// threads counts the Sleepers that keep a thread. Like the processors that it shares out, it belongs to the process.
+// threads counts the sleepers that keep a thread. Like the processors that it shares out, it belongs to the process.
 var threads atomic.Int32
 
-// Sleeper waits for a descriptor on behalf of a connection's owner.
+// sleeper waits for a descriptor on behalf of a connection's owner.
 //
 // An idle connection sleeps in Go's poller and costs no thread. But parking there and starting again
 // takes more CPU than a small command does, so a few busy connections block their own threads instead.
-type Sleeper struct {
+type sleeper struct {
 	fds   [2]unix.PollFd // the descriptor, and an eventfd for Wake
 	bell  *os.File
 	group *os.File // an epoll set of both, through which Go's poller sees them; empty while it has a thread
@@ -46,14 +48,14 @@ type Sleeper struct {
 	woken, sleeping atomic.Bool
 }
 
-// NewSleeper returns a Sleeper for fd, which Go's poller must not know. Each Sleep first calls prepare,
+// newSleeper returns a sleeper for fd, which Go's poller must not know. Each Sleep first calls prepare,
 // which returns true if there is work already, and otherwise sees to it that fd becomes readable when there is.
-func NewSleeper(fd int, prepare func() (ready bool)) (*Sleeper, error) {
+func newSleeper(fd int, prepare func() (ready bool)) (*sleeper, error) {
 	bell, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("eventfd", err)
 	}
-	s := &Sleeper{bell: os.NewFile(uintptr(bell), "eventfd"), gap: busyGap, epoch: time.Now(), prepare: prepare}
+	s := &sleeper{bell: os.NewFile(uintptr(bell), "eventfd"), gap: busyGap, epoch: time.Now(), prepare: prepare}
 	s.fds = [2]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}, {Fd: int32(bell), Events: unix.POLLIN}}
 	s.onPoll = s.prepareOnce
 	if s.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err == nil {
@@ -74,7 +76,7 @@ func NewSleeper(fd int, prepare func() (ready bool)) (*Sleeper, error) {
 }
 
 // Close leaves the descriptor open. Wake stays safe.
-func (s *Sleeper) Close() {
+func (s *sleeper) Close() {
 	if s.hasThread {
 		threads.Add(-1)
 	}
@@ -83,7 +85,7 @@ func (s *Sleeper) Close() {
 }
 
 // Wake ends the current or the next Sleep. Any goroutine may call it.
-func (s *Sleeper) Wake() {
+func (s *sleeper) Wake() {
 	if !s.woken.Swap(true) && s.sleeping.Load() {
 		var one [8]byte
 		binary.NativeEndian.PutUint64(one[:], 1)
@@ -92,13 +94,13 @@ func (s *Sleeper) Wake() {
 }
 
 // Woken reports whether Wake has been called since it last said so. Until then, Sleep returns at once.
-func (s *Sleeper) Woken() bool { return s.woken.Load() && s.woken.Swap(false) }
+func (s *sleeper) Woken() bool { return s.woken.Load() && s.woken.Swap(false) }
 
 // Due reports whether Sleep would return at once.
-func (s *Sleeper) Due() bool { return s.woken.Load() }
+func (s *sleeper) Due() bool { return s.woken.Load() }
 
 // Yield lets other goroutines run now and then. A busy owner calls it often.
-func (s *Sleeper) Yield() error {
+func (s *sleeper) Yield() error {
 	now := time.Since(s.epoch)
 	if now-s.yielded <= yieldEvery {
 		return nil
@@ -120,7 +122,7 @@ func (s *Sleeper) Yield() error {
 func yieldInPlace()
 
 // Sleep returns when there may be work.
-func (s *Sleeper) Sleep() (err error) {
+func (s *sleeper) Sleep() (err error) {
 	s.sleeping.Store(true)
 	defer s.sleeping.Store(false)
 	switch {
@@ -141,7 +143,7 @@ func (s *Sleeper) Sleep() (err error) {
 }
 
 // prepareOnce runs inside the poller's Read, which forgets whatever came before it began.
-func (s *Sleeper) prepareOnce(uintptr) (done bool) {
+func (s *sleeper) prepareOnce(uintptr) (done bool) {
 	if s.prepared {
 		return true
 	}
@@ -149,7 +151,7 @@ func (s *Sleeper) prepareOnce(uintptr) (done bool) {
 	return s.prepare() || s.woken.Load()
 }
 
-func (s *Sleeper) block() error {
+func (s *sleeper) block() error {
 	if s.prepare() {
 		return nil
 	}
@@ -171,7 +173,7 @@ func (s *Sleeper) block() error {
 }
 
 // askForThread leaves half of Go's processors to the other goroutines.
-func (s *Sleeper) askForThread() error {
+func (s *sleeper) askForThread() error {
 	taken := threads.Load()
 	if int(taken) >= runtime.GOMAXPROCS(0)/2 || !threads.CompareAndSwap(taken, taken+1) {
 		return nil
@@ -180,7 +182,7 @@ func (s *Sleeper) askForThread() error {
 	return s.regroup(unix.EPOLL_CTL_DEL)
 }
 
-func (s *Sleeper) regroup(op int) (err error) {
+func (s *sleeper) regroup(op int) (err error) {
 	for _, p := range s.fds {
 		err = errors.Join(err, unix.EpollCtl(s.epoll, op, int(p.Fd), &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET}))
 	}

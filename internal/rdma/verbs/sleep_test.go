@@ -1,4 +1,6 @@
-package rdma
+//go:build cgo
+
+package verbs
 
 import (
 	"runtime"
@@ -10,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A lost wake-up hangs this test. Quick rounds take the Sleeper to its own thread, and silence takes it back.
+// A lost wake-up hangs this test. Quick rounds take the sleeper to its own thread, and silence takes it back.
 func TestSleeperMissesNothingInEitherMode(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	var pipe [2]int
@@ -19,7 +21,7 @@ func TestSleeperMissesNothingInEitherMode(t *testing.T) {
 	}
 	defer func() { _, _ = unix.Close(pipe[0]), unix.Close(pipe[1]) }()
 	var heard atomic.Bool
-	s, err := NewSleeper(pipe[0], func() bool {
+	s, err := newSleeper(pipe[0], func() bool {
 		n, _ := unix.Read(pipe[0], make([]byte, 1))
 		heard.Store(n > 0)
 		return n > 0
@@ -62,7 +64,7 @@ func TestOwnersThatNeverSleepGetHalfOfTheThreads(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer func() { _ = unix.Close(fd) }()
-		s, err := NewSleeper(fd, func() bool { return false })
+		s, err := newSleeper(fd, func() bool { return false })
 		if err != nil {
 			t.Fatal(err)
 		}
