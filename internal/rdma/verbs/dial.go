@@ -37,7 +37,7 @@ import (
 
 const (
 	resolveMillis  = 5000
-	portAttempts   = 5
+	portAttempts   = 5  // the CM picks a free port without asking TCP, where siw may then find it taken
 	consumerReject = 28 // the InfiniBand CM's reason when the program itself refuses
 )
 
@@ -50,7 +50,6 @@ type dialing struct {
 
 // Dial connects through the RDMA CM. It is an rdma.Dialer.
 func Dial(ctx context.Context, addr netip.AddrPort, p rdma.Params, privateData []byte) (conn rdma.Conn, reply []byte, err error) {
-	// The CM picks a source port without asking TCP, where siw may then find it taken.
 	for range portAttempts {
 		if conn, reply, err = dial(ctx, addr, p, privateData); !errors.Is(err, unix.EADDRINUSE) {
 			break

@@ -39,7 +39,16 @@ type listener struct {
 }
 
 // Listen takes RDMA CM connections on addr. The address [::] includes IPv4.
-func Listen(addr netip.AddrPort) (rdma.Listener, error) {
+func Listen(addr netip.AddrPort) (l rdma.Listener, err error) {
+	for range portAttempts {
+		if l, err = listenIP(addr); addr.Port() != 0 || !errors.Is(err, unix.EADDRINUSE) {
+			break
+		}
+	}
+	return l, err
+}
+
+func listenIP(addr netip.AddrPort) (rdma.Listener, error) {
 	ips := []netip.Addr{addr.Addr()}
 	if addr.Addr() == netip.IPv6Unspecified() {
 		ips = append(ips, netip.IPv4Unspecified()) // on iWARP one ID cannot take both
