@@ -32,7 +32,8 @@ func (s *slowStore) Close() error {
 
 // slowRig is for a daemon whose first store is slow.
 func slowRig(t *testing.T) (*rig, *slowStore) {
-	r, slow := newRig(t), &slowStore{outcome: make(chan error)}
+	t.Setenv("TMPDIR", "/dev/shm") // the time-out covers the real opening too, which must not wait for a busy disk
+	r, slow := newRig(t), &slowStore{outcome: make(chan error, 1)}
 	r.env.storeTimeout = 500 * time.Millisecond
 	r.env.openStore = func(c config.Disk, size int64) (backing, error) {
 		b, err := openStore(c, size)
@@ -100,7 +101,7 @@ func TestStoreThatFailsLateIsTriedAgain(t *testing.T) {
 	r, slow := slowRig(t)
 	must(t, r.start(base))
 	slow.outcome <- errors.New("cable cut")
-	eventually(t, "the late failure", func() bool { return r.Status().Disks[0].Problem == "cable cut" })
+	eventually(t, "the late failure", func() bool { return r.Status().Disks[0].Problem == "cable cut" && r.sizeOf("a.img") == -1 })
 	r.reload(base, `disk "a": opened`, `disk "a": created `+r.path("a.img"))
 	r.wantWorkingDisk()
 }

@@ -163,11 +163,20 @@ func (r *rig) reload(text string, wantChanges ...string) control.Reloaded {
 	return result
 }
 
+// lastPort stays below the ports that the kernel hands out, so no other test can come by one of ours.
+var lastPort = 20000 + os.Getpid()%10000
+
+// freeAddress returns a port on loopback that is free on every address, and never the same one twice.
 func freeAddress(t *testing.T) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, l.Close())
-	return l.Addr().String()
+	for range 100 {
+		lastPort++
+		if l, err := net.Listen("tcp", fmt.Sprint(":", lastPort)); err == nil {
+			must(t, l.Close())
+			return fmt.Sprint("127.0.0.1:", lastPort)
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
 }
 
 // host is logged in to the first target, through its last login string.

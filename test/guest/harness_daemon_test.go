@@ -70,7 +70,7 @@ func newDaemon(t testing.TB, config string) *daemon {
 		}()
 		if d.running() {
 			d.stop()
-		} else if d.cmd.ProcessState.ExitCode() > 0 {
+		} else if d.err != nil && !d.killed {
 			t.Errorf("srptd ended by itself: %v", d.err)
 		}
 	})

@@ -111,6 +111,7 @@ func (s *session) disk(lun int) string {
 // sg waits for a LUN's /dev/sgN.
 func (s *session) sg(lun int) string {
 	s.t.Helper()
+	s.disk(lun) // until then, the power-on unit attention may be pending
 	return s.node(lun, "scsi_generic")
 }
 

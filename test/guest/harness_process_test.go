@@ -50,6 +50,7 @@ type process struct {
 	logPath string
 	done    chan struct{}
 	err     error
+	killed  bool
 }
 
 func startProcess(t testing.TB, name string, args ...string) *process {
@@ -107,7 +108,9 @@ func (p *process) wait() error {
 
 // kill is kill -9, and waits for the end.
 func (p *process) kill() {
-	_ = p.cmd.Process.Kill() // It may have ended already.
+	if p.running() {
+		p.killed = p.cmd.Process.Kill() == nil
+	}
 	_ = p.wait()
 }
 

@@ -31,6 +31,7 @@ func TestRoCEHarness(t *testing.T) {
 		return !load.running()
 	})
 	check(t, file.Close())
+	wantText(t, load.output(), "verify: bad")
 	verdict := &fatalRecorder{TB: t}
 	checkFioReport(verdict, load.output())
 	if !verdict.failed {

@@ -92,7 +92,10 @@ func adaptersComeAndGo(t *testing.T) {
 		if !slices.ContainsFunc(d.snapshot().Targets[0].Logins, func(l control.Login) bool { return l.String == want }) {
 			t.Fatalf("status lacks %s", want)
 		}
-		waitFor(t, "ibsrpdm to find "+target, func() bool { return strings.Contains(run(t, "ibsrpdm", "-c", "-d", umad), want) })
+		waitFor(t, "ibsrpdm to find "+target, func() bool {
+			listed, _ := tryRun("ibsrpdm", "-c", "-d", umad)
+			return strings.Contains(listed, want)
+		})
 		return logInFrom(t, initiator, want+",ch_count=1,tl_retry_count=2")
 	}
 

@@ -48,7 +48,7 @@ target "storage" {
 	stopLIO(t)
 	run(t, "mv", staged, d.configPath)
 	d.start()
-	target := strings.TrimSpace(run(t, "ibsrpdm", "-c", "-d", "/dev/infiniband/umad1"))
+	target := stockLoginStrings(t, 1)[0]
 	if _, err := tryLogIn(t, "ib1", target); !errors.Is(err, syscall.EEXIST) {
 		t.Errorf("beside the stale login, logging in gave %v; the runbook says EEXIST", err)
 	}

@@ -45,7 +45,7 @@ func TestAloneIBPackage(t *testing.T) {
 	writeFile(t, "/etc/srptd/srptd.hcl", config+"target \"t\" {\ninitiator \"all\" {\nany = true\nluns = {"+luns+"}\n}\n}\n")
 	root("systemctl reload srptd")
 
-	s := logIn(t, strings.TrimSpace(run(t, "ibsrpdm", "-c", "-d", "/dev/infiniband/umad1")))
+	s := logIn(t, stockLoginStrings(t, 1)[0])
 	for lun := range len(files) + 1 {
 		fio(t, s.disk(lun), "--size=2m", "--bs=64k", "--end_fsync=1")
 	}

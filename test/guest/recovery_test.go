@@ -10,10 +10,10 @@ func TestAllResetsUnderLoad(t *testing.T) {
 	// A device reset ends this host's commands without a response, and Linux retries them only at their time-out.
 	s.disk(0)
 	writeFile(t, s.lunFile(0, "timeout"), "4")
-	kernel := watchKernelLog(t)
 	load := startFio(t, s.disk(0), "--bsrange=4k-64k")
 	for range 2 {
 		for _, kind := range []string{"device", "host"} {
+			kernel := watchKernelLog(t)
 			run(t, "sg_reset", "--no-esc", "--"+kind, s.sg(0))
 			kernel.waitFor("SRP reset_" + kind + " called")
 			load.waitForProgress()

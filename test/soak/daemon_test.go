@@ -65,10 +65,11 @@ type daemon struct {
 	dir     string
 	wrapper []string // a command that runs it, such as prlimit
 
-	cmd   *exec.Cmd
-	ended chan struct{}
-	login login.String
-	meter program.Meter
+	cmd     *exec.Cmd
+	ended   chan struct{}
+	awaited bool // the test knows that it has ended
+	login   login.String
+	meter   program.Meter
 }
 
 func newDaemon(t *testing.T) *daemon {
@@ -84,6 +85,8 @@ func newDaemon(t *testing.T) *daemon {
 			if status := d.wait(patience); status != 0 {
 				t.Errorf("srptd stopped with %v", d.cmd.ProcessState)
 			}
+		} else if !d.awaited {
+			t.Errorf("srptd ended by itself with %v", d.cmd.ProcessState)
 		}
 		if text := d.log(); t.Failed() {
 			t.Logf("seed %d; the end of srptd's log:\n%s", *seed, text[max(len(text)-4000, 0):])
@@ -142,7 +145,7 @@ func (d *daemon) launch() error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	d.cmd, d.ended = cmd, ended
+	d.cmd, d.ended, d.awaited = cmd, ended, false
 	go func() {
 		_ = cmd.Wait() // its state is read later
 		close(ended)
@@ -208,6 +211,7 @@ func (d *daemon) signal(s syscall.Signal) { check(d.t, d.cmd.Process.Signal(s)) 
 
 // wait returns the exit status, or -1 for a signal.
 func (d *daemon) wait(limit time.Duration) int {
+	d.awaited = true
 	select {
 	case <-d.ended:
 	case <-time.After(limit):
@@ -218,6 +222,7 @@ func (d *daemon) wait(limit time.Duration) int {
 }
 
 func (d *daemon) kill() {
+	d.awaited = true
 	d.signal(syscall.SIGKILL)
 	<-d.ended
 }

@@ -177,11 +177,6 @@ func TestOutOfFileDescriptors(t *testing.T) {
 		check(t, unix.Prlimit(d.meter.PID, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: files, Max: usual.Max}, nil))
 	}
 
-	allow(40)
-	d.logInUntilRefused(iu.RejectNoResources)
-	d.awaitLog("too many open files")
-	check(t, h.exercise())
-
 	// With none at all, it cannot even say no. The connection waits until there is one.
 	allow(0)
 	late, result := newHost(d, 2), make(chan error, 1)
@@ -191,4 +186,12 @@ func TestOutOfFileDescriptors(t *testing.T) {
 	allow(usual.Cur)
 	check(t, <-result)
 	check(t, late.exercise())
+
+	allow(48)
+	d.logInUntilRefused(iu.RejectNoResources)
+	check(t, h.exercise())
+	allow(usual.Cur)
+	if !d.hasRefused("no_resources", "too many open files") {
+		t.Errorf("the refusals are %+v", d.status().Refusals)
+	}
 }
