@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net"
 	"slices"
@@ -54,9 +53,15 @@ func NewServer(o Options) *Server {
 	}
 }
 
-// Serve takes logins from a listener that fabric.Listen returned, and closes it when it returns.
+// Listener is what fabric.Listen returns. No other implementation can be served.
+type Listener interface {
+	Addr() string
+	Close() error
+}
+
+// Serve takes logins from a listener, and closes it when it returns.
 // It returns nil once the listener is closed. Hosts that logged in through it stay logged in.
-func (s *Server) Serve(listener io.Closer) error {
+func (s *Server) Serve(listener Listener) error {
 	defer func() { _ = listener.Close() }()
 	l, ok := listener.(rdma.Listener)
 	if !ok {

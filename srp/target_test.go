@@ -30,7 +30,7 @@ func TestLUNInUseKeepsItsDisk(t *testing.T) {
 	check(t, r.SetTargets(earlier))
 }
 
-type foreignListener struct{}
+type foreignListener struct{ srp.Listener }
 
 func (foreignListener) Close() error { return nil }
 
