@@ -103,8 +103,8 @@ func TestAWriteWithItsDataWaitsForNoBuffers(t *testing.T) {
 	equalBytes(t, "block 0", r.stores[0].bytes(0, blockSize), filled(2, blockSize))
 }
 
-func TestNothingPassesAnOrderedTaskThatWaitsForBuffers(t *testing.T) {
-	for _, attributes := range [][2]byte{{iu.Ordered, iu.Simple}, {iu.Simple, iu.Ordered}} {
+func TestAttributesHoldAmongTasksThatWaitForBuffers(t *testing.T) {
+	for _, attributes := range [][2]byte{{iu.Ordered, iu.Simple}, {iu.Simple, iu.Ordered}, {iu.HeadOfQueue, iu.Simple}} {
 		r := newRigWith(t, smallestShare(), diskSize)
 		h := r.logIn(hostA())
 		release := hogBuffers(r, h, 2)

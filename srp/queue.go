@@ -20,8 +20,8 @@ type queue struct {
 	waiting   []*task // not started yet, in arrival order
 	inBacklog bool
 
-	fetching        int  // tasks that wait for RDMA Reads
-	fetchingOrdered bool // one of them is ORDERED
+	fetching int // tasks that wait for RDMA Reads
+	barriers int // those of them that are not simple
 }
 
 func (c *channel) enqueue(t *task, disk *scsi.Disk) {
@@ -36,6 +36,13 @@ func (c *channel) enqueue(t *task, disk *scsi.Disk) {
 	q.tasks++
 	q.waiting, q.inBacklog, q.recent = append(q.waiting, t), true, true
 	t.queue, t.state = q, waiting
+}
+
+func (q *queue) countFetch(t *task, change int) {
+	q.fetching += change
+	if t.Attribute != scsi.Simple {
+		q.barriers += change
+	}
 }
 
 func (q *queue) withdraw(t *task) {
@@ -71,10 +78,11 @@ func (c *channel) startWaiting() (idle bool) {
 // passTheWaiting starts the tasks that need no buffers. A write that came with its data must reach the disk at once:
 // left here while its path goes silent, it would land on what the host has since written by another.
 func (c *channel) passTheWaiting(q *queue) {
-	ordered := false
-	q.waiting = slices.DeleteFunc(q.waiting, func(t *task) bool {
-		ordered = ordered || t.Attribute == scsi.Ordered
-		return !ordered && t.leaseSize() == 0 && c.start(t)
+	barred := false
+	q.waiting = slices.DeleteFunc(q.waiting, func(t *task) (started bool) {
+		started = !barred && t.Attribute != scsi.Ordered && t.leaseSize() == 0 && c.start(t)
+		barred = barred || !started && t.Attribute != scsi.Simple
+		return started
 	})
 }
 

@@ -106,8 +106,8 @@ func attribute(wire byte) scsi.Attribute {
 }
 
 func (c *channel) start(t *task) bool {
-	// The disk can order only the tasks that it has, so none passes an ORDERED one on the way there.
-	if q := t.queue; q.fetching > 0 && (q.fetchingOrdered || t.Attribute == scsi.Ordered) {
+	// The disk can order only the tasks that it has, so their attributes count on the way there too.
+	if q := t.queue; q.barriers > 0 || q.fetching > 0 && t.Attribute == scsi.Ordered {
 		return false
 	}
 	if size := t.leaseSize(); size > 0 {
@@ -152,8 +152,7 @@ func (c *channel) fetchData(t *task) {
 }
 
 func (c *channel) beginFetch(t *task, s state) {
-	t.queue.fetching++
-	t.queue.fetchingOrdered = t.Attribute == scsi.Ordered
+	t.queue.countFetch(t, +1)
 	c.beginTransfer(t, s)
 }
 
@@ -164,7 +163,7 @@ func (c *channel) transferred(t *task) {
 		c.recycle(t)
 		return
 	}
-	t.queue.fetching--
+	t.queue.countFetch(t, -1)
 	switch {
 	case t.aborted:
 		c.discard(t)
