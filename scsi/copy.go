@@ -1,6 +1,9 @@
 package scsi
 
-import "cmp"
+import (
+	"cmp"
+	"sync"
+)
 
 func extendedCopy(t *Task) error {
 	length := be32(t.CDB[10:])
@@ -22,9 +25,7 @@ func extendedCopy(t *Task) error {
 	if err != nil {
 		return err
 	}
-	for _, s := range segments {
-		defer s.to.announce(s.toOffset, s.length)()
-	}
+	defer t.announceAll(segments)()
 	for _, s := range segments {
 		progress.segments.Add(1)
 		if err := t.copySegment(s); err != nil {
@@ -35,6 +36,27 @@ func extendedCopy(t *Task) error {
 	}
 	progress.state.Store(copySucceeded)
 	return nil
+}
+
+// announceAll claims what the segments will write until end is called, or t is aborted: one that hangs
+// on its source must not hold its destination for ever.
+func (t *Task) announceAll(segments []segment) (end func()) {
+	var ends []func()
+	for _, s := range segments {
+		ends = append(ends, s.to.announce(s.toOffset, s.length))
+	}
+	end = sync.OnceFunc(func() {
+		for _, end := range ends {
+			end()
+		}
+	})
+	d := t.unit.disk
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if t.onAbort = end; t.aborted.Load() {
+		go end()
+	}
+	return end
 }
 
 // copySegment holds blocks on one disk at a time, a chunk's worth. Each access meets

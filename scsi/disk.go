@@ -227,7 +227,7 @@ func (d *Disk) Close(ctx context.Context) error {
 
 	result := make(chan error, 1)
 	go func() {
-		d.waitUntil(func() bool { return d.tasks.first == nil && d.measuring == 0 })
+		d.waitUntil(func() bool { return d.onlyCopiesLeft() && d.measuring == 0 })
 		result <- m.close()
 	}()
 	select {
@@ -254,8 +254,9 @@ func (d *Disk) change(edit func(*view)) {
 // flushIfCacheEnded flushes behind the writes in flight, since hosts stop doing so once the cache is off. The lock is held.
 func (d *Disk) flushIfCacheEnded(before *view) {
 	if before.cachesWrites() && !d.view.cachesWrites() && d.view.medium != nil {
-		flush := &command{flags: usesMedium, access: anyone, lane: ioLane, run: synchronizeCache}
-		d.add(&Task{Attribute: Ordered, Done: func() {}, unit: &unit{disk: d}, command: flush, view: d.view})
+		// Unlike an ORDERED task, an atomic one holds no query while the store hangs.
+		flush := &command{flags: usesMedium | atomicAccess, access: anyone, lane: ioLane, run: synchronizeCache}
+		d.add(&Task{blocks: extent{0, d.view.capacity}, Done: func() {}, unit: &unit{disk: d}, command: flush, view: d.view})
 		d.release()
 	}
 }

@@ -1,9 +1,11 @@
 package scsi
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/srptd/srptd/store"
 )
@@ -89,5 +91,28 @@ func TestStalledCopyCannotLandOnNewerData(t *testing.T) {
 		one.is(stalled, good)
 		two.gets(read10(10, 1), blocksOf(2, 1))
 		two.gets(read10(20, 1), blocksOf(3, 1))
+	})
+}
+
+func TestCopyFromAHungDiskLeavesItsDestinationFree(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		healthy, hung := newModel(64), newModel(64)
+		disks := []*Disk{newDisk(t, healthy, DiskOptions{}), newDisk(t, hung, DiskOptions{})}
+		one, two := connect(t, hostID(1), disks...), connect(t, hostID(2), disks...)
+		resume := hung.hang("read", 0)
+		stalled := one.begin(copying(disks, copySegment(1, 0, 0, 0, 8)))
+		write := two.is(two.begin(write10(0, blocksOf(7, 1))), pending)
+		stalled.Abort()
+		synctest.Wait()
+		during := write.String()
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		err := disks[0].Close(ctx)
+		resume()
+		if got := healthy.afterPowerCut()[0]; during != good || err != nil || got != 7 {
+			t.Errorf("the write was %s, Close gave %v, and the block holds %d", during, err, got)
+		}
+		one.is(stalled, aborted)
 	})
 }

@@ -61,6 +61,7 @@ type Task struct {
 	order   int64 // rises along the task set
 	links   [3]taskLinks
 	granted chan error // set if the task is a lease
+	onAbort func()     // if set, is started when the running task is aborted
 }
 
 // Sense returns the sense data that goes with CHECK CONDITION, at most 64 bytes. It is empty for any other status.

@@ -180,6 +180,7 @@ func (d *Disk) retire(t *Task, outcome error, now time.Duration) {
 		d.writing.remove(t)
 	}
 	d.tasks.remove(t)
+	t.onAbort = nil
 	d.setState(t, idle)
 	d.retired.Broadcast()
 	if t.CDB != nil { // not one of the disk's own
@@ -233,6 +234,9 @@ func (d *Disk) cancel(t *Task) {
 		d.fences++
 	case t.state == running:
 		d.retired.Broadcast() // it may be in waitAside
+		if t.onAbort != nil {
+			go t.onAbort() // it may need another disk's lock
+		}
 	case t.granted != nil:
 		d.retire(t, errAborted, 0)
 		t.granted <- errAborted
@@ -242,6 +246,16 @@ func (d *Disk) cancel(t *Task) {
 	default:
 		d.finish(t, errAborted)
 	}
+}
+
+// onlyCopiesLeft reports whether no task can be in the store. A copy gets there by its leases, which are tasks of their own.
+func (d *Disk) onlyCopiesLeft() bool {
+	for t := d.tasks.first; t != nil; t = d.tasks.after(t) {
+		if t.command.lane != copyLane {
+			return false
+		}
+	}
+	return true
 }
 
 // waitUntil takes the lock, and tests done each time that a task retires.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
 	"sync"
@@ -74,6 +75,20 @@ func TestHungStore(t *testing.T) {
 		a.is(reads[0], aborted)
 		if !m.closed {
 			t.Error("the store was not closed once it answered")
+		}
+	})
+}
+
+func TestEndingTheCacheOfAHungStoreHoldsNoQuery(t *testing.T) {
+	twoHosts(t, func(t *testing.T, m *model, d *Disk, a, b host) {
+		resume := m.hang("write", 0)
+		a.begin(write10(0, blocksOf(1, 1)))
+		d.Configure(Settings{WriteThrough: true})
+		b.begin(testUnitReady) // takes the unit attention
+		during := fmt.Sprint(b.begin(testUnitReady), b.begin(register(0, 1)))
+		resume()
+		if got := m.afterPowerCut()[0]; during != "good good" || got != 1 {
+			t.Errorf("during the stall: %s; then the block holds %d", during, got)
 		}
 	})
 }
@@ -194,6 +209,9 @@ func randomSchedule(t *rapid.T) {
 			results[rapid.IntRange(0, len(results)-1).Draw(t, "victim")].Abort()
 		case lba == 0:
 			h.ClearTaskSet(0)
+		case lba == 1:
+			d.Configure(Settings{WriteThrough: true}) // which adds a flush
+			d.Configure(Settings{})
 		}
 		synctest.Wait()
 		checkRunning(t, d)
@@ -204,6 +222,10 @@ func randomSchedule(t *rapid.T) {
 			synctest.Wait()
 			checkRunning(t, d)
 		}
+	}
+	for d.Stats().InFlight > 0 { // a flush of the disk's own
+		gate <- struct{}{}
+		synctest.Wait()
 	}
 	if d.tasks.length+d.held+d.barriers+d.fences+len(d.atomics)+d.writing.length+d.lanes[ioLane].workers+d.lanes[copyLane].workers != 0 {
 		t.Fatalf("left behind: %+v", &d.taskSet)
