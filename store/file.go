@@ -48,15 +48,15 @@ type File struct {
 
 // Size implements [Store]. It notices growth from outside.
 func (f *File) Size() (int64, error) {
-	size, err := f.measure()
+	size, err := f.Measure()
 	if known := f.size.Load(); size > known {
 		f.size.CompareAndSwap(known, size)
 	}
 	return size, err
 }
 
-// measure leaves growth unnoted, so that it can be undone while no caller knows of it.
-func (f *File) measure() (int64, error) {
+// Measure is Size for a caller that will not use any growth. Undoing growth that Size has not returned is no truncation.
+func (f *File) Measure() (int64, error) {
 	known := f.size.Load()
 	size, err := unix.Seek(f.heldFD, 0, io.SeekEnd)
 	if err != nil {
@@ -74,7 +74,7 @@ func (f *File) measure() (int64, error) {
 // checkIntact comes before each change: a write past the end would extend a truncated file,
 // and the lost data would then read as zeros.
 func (f *File) checkIntact() error {
-	_, err := f.measure()
+	_, err := f.Measure()
 	return err
 }
 

@@ -142,7 +142,7 @@ func (f *File) reopen(writable bool) error {
 		}
 		f.writeBack.Store(&writeBackWatch{fd: int(watched.Fd())})
 	}
-	size, err := f.measure()
+	size, err := f.Measure()
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"unsafe"
 
@@ -78,7 +79,12 @@ func (f *File) clearingFD() int {
 
 // Extent implements [ExtentMapper]. A block device is one run of data.
 func (f *File) Extent(offset int64) (length int64, mapped bool, err error) {
-	size, err := f.measure()
+	length, mapped, err = f.extent(offset)
+	return length, mapped, cmp.Or(f.wrap("map", f.writeBack.Load().check()), err) // a lost write may have left a hole
+}
+
+func (f *File) extent(offset int64) (length int64, mapped bool, err error) {
+	size, err := f.Measure()
 	if err != nil {
 		return 0, false, err
 	}

@@ -70,6 +70,17 @@ func TestReloadThatFindsATruncationFailsTheDisk(t *testing.T) {
 	r.Daemon = nil
 }
 
+func TestGrowthThatADryRunShowedCanBeUndone(t *testing.T) {
+	r := running(t, base)
+	must(t, os.Truncate(r.path("a.img"), 100<<20))
+	result, err := r.Reload(control.Reload{DryRun: true})
+	if err != nil || !slices.Equal(result.Changes, []string{`disk "a": grown from 1MiB to 100MiB`}) {
+		t.Fatalf("got %+v, %v", result, err)
+	}
+	must(t, os.Truncate(r.path("a.img"), 1<<20))
+	r.wantWorkingDisk()
+}
+
 func TestZerosAreNeverAddedSilently(t *testing.T) {
 	r := newRig(t)
 	r.write("short.img", strings.Repeat("x", 1024))

@@ -117,7 +117,7 @@ func (d *Daemon) look(all *config.Config, p *diskPlan, old *disk) {
 	if p.serving() {
 		p.id = old.store.id
 		// Briefly, since a reload may be about something else than a disk that hangs.
-		p.size, p.problem = bounded(d.stopping, d.storeTimeout/10, old.store.backing.Size, nil)
+		p.size, p.problem = bounded(d.stopping, d.storeTimeout/10, old.store.measure, nil)
 	}
 	if p.problem == nil && p.grows() {
 		_, p.problem = bounded(d.stopping, d.storeTimeout, func() (struct{}, error) { return struct{}{}, checkGrowth(c) }, nil)

@@ -39,6 +39,14 @@ type openedStore struct {
 	abandoned sync.Once
 }
 
+// measure commits to nothing, since the reload may be a dry run, or fail.
+func (s *openedStore) measure() (int64, error) {
+	if file, ok := s.backing.(*store.File); ok {
+		return file.Measure()
+	}
+	return s.backing.Size()
+}
+
 func (s *openedStore) abandon() {
 	s.abandoned.Do(func() {
 		s.busy.Lock()

@@ -23,7 +23,8 @@ func TestAloneIBSCSI(t *testing.T) {
 	t.Run("FenceSurvivesCrash", testFenceSurvivesCrash)
 	t.Run("Trim", testTrim)
 	t.Run("FullFileSystem", testFullFileSystem)
-	t.Run("LostWriteBack", testLostWriteBack)
+	t.Run("LostWriteBack", func(t *testing.T) { testLostWriteBack(t, "28 0 0 0 0 0 0 0 1 0") })
+	t.Run("LostWriteBackAndLBAStatus", func(t *testing.T) { testLostWriteBack(t, "9e 12 0 0 0 0 0 0 0 0 0 0 0 18 0 0") })
 	t.Run("BlockDevice", testBlockDevice)
 }
 
@@ -125,7 +126,7 @@ func testFullFileSystem(t *testing.T) {
 }
 
 // testLostWriteBack serves a thin device that has run out of space, which a write to the page cache does not notice.
-func testLostWriteBack(t *testing.T) {
+func testLostWriteBack(t *testing.T, nextCDB string) {
 	folder := t.TempDir()
 	run(t, "mount", "-t", "tmpfs", "-o", "size=1M", "tmpfs", folder)
 	t.Cleanup(func() { run(t, "umount", "--lazy", folder) })
@@ -146,7 +147,7 @@ func testLostWriteBack(t *testing.T) {
 	}
 	check(t, errors.Join(unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED), file.Close()))
 
-	wantText(t, shell(t, "sg_raw -r 512 "+sg+" 28 0 0 0 0 0 0 0 1 0 || true"), "Medium Error")
+	wantText(t, shell(t, "sg_raw -r 512 "+sg+" "+nextCDB+" || true"), "Medium Error")
 	wantText(t, d.snapshot().Disks[0].Problem, "cached writes could not be stored")
 	d.kill() // it could not stop cleanly
 }
