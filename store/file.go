@@ -183,6 +183,7 @@ func (f *File) Close() error {
 	}
 	f.fd.Store(-1)
 	f.heldFD = -1
+	f.writeBack.Store(nil)
 	var err error
 	if claim := f.claim.Swap(nil); claim != nil {
 		err = claim.Close()
