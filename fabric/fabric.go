@@ -12,6 +12,7 @@ import (
 	"github.com/srptd/srptd/internal/rdma"
 	"github.com/srptd/srptd/internal/rdma/iwarp"
 	"github.com/srptd/srptd/internal/rdma/verbs"
+	"github.com/srptd/srptd/srp"
 )
 
 const defaultServicePort = 5555
@@ -21,12 +22,7 @@ const defaultServicePort = 5555
 var ErrNoAdapter = verbs.ErrNoAdapter
 
 // Listener is a way in for hosts, to be given to srp.Server's Serve.
-type Listener interface {
-	// Addr is "ib", "rdma://IP:PORT" or "tcp://IP:PORT", with the port really bound.
-	Addr() string
-	// Close takes no more logins. Hosts that are logged in stay so.
-	Close() error
-}
+type Listener = srp.Listener
 
 // Listen opens one of these addresses:
 //

@@ -55,7 +55,9 @@ func NewServer(o Options) *Server {
 
 // Listener is what fabric.Listen returns. No other implementation can be served.
 type Listener interface {
+	// Addr is "ib", "rdma://IP:PORT" or "tcp://IP:PORT", with the port really bound.
 	Addr() string
+	// Close takes no more logins. Hosts that are logged in stay so.
 	Close() error
 }
 
