@@ -15,9 +15,7 @@ import (
 func TestRoCEBlockDevice(t *testing.T) {
 	const size = 16 << 20
 	image := newImage(t, size)
-	run(t, "modprobe", "loop")
-	loop := strings.TrimSpace(run(t, "losetup", "--find", "--show", image))
-	t.Cleanup(func() { run(t, "losetup", "--detach", loop) })
+	loop := newLoopDevice(t, image)
 	claim := func() (*os.File, error) { return os.OpenFile(loop, os.O_RDONLY|os.O_EXCL, 0) }
 
 	t.Run("in use", func(t *testing.T) {

@@ -58,6 +58,15 @@ func newImage(t testing.TB, size int64) string {
 	return path
 }
 
+// newLoopDevice makes a block device of an image until the test ends. The options are losetup's.
+func newLoopDevice(t testing.TB, image string, options ...string) string {
+	t.Helper()
+	run(t, "modprobe", "loop")
+	device := strings.TrimSpace(run(t, "losetup", append(options, "--find", "--show", image)...))
+	t.Cleanup(func() { run(t, "losetup", "--detach", device) })
+	return device
+}
+
 // loadDMModule keeps srptd_dm loaded until the test ends. Call it before starting the daemon.
 func loadDMModule(t testing.TB) {
 	t.Helper()

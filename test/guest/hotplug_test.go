@@ -92,10 +92,7 @@ func adaptersComeAndGo(t *testing.T) {
 		if !slices.ContainsFunc(d.snapshot().Targets[0].Logins, func(l control.Login) bool { return l.String == want }) {
 			t.Fatalf("status lacks %s", want)
 		}
-		waitFor(t, "ibsrpdm to find "+target, func() bool {
-			listed, _ := tryRun("ibsrpdm", "-c", "-d", umad)
-			return strings.Contains(listed, want)
-		})
+		waitToBeListed(t, umad, want)
 		return logInFrom(t, initiator, want+",ch_count=1,tl_retry_count=2")
 	}
 
@@ -122,6 +119,15 @@ func adaptersComeAndGo(t *testing.T) {
 	logInFrom(t, "ib1", ibLoginString(t, testGUID, "ib0")+",ch_count=1,initiator_ext=1").disk(0)
 }
 
+// waitToBeListed bears with ibsrpdm failing, as it does until the subnet is up.
+func waitToBeListed(t *testing.T, umad, loginString string) {
+	t.Helper()
+	waitFor(t, "ibsrpdm to list "+loginString, func() bool {
+		listed, _ := tryRun("ibsrpdm", "-c", "-d", umad)
+		return strings.Contains(listed, loginString)
+	})
+}
+
 // A second subnet manager, with other ideas, takes over the subnet under a running daemon.
 func followsANewLIDAndGID(t *testing.T) {
 	loadDMModule(t)
@@ -145,9 +151,6 @@ func followsANewLIDAndGID(t *testing.T) {
 	}
 	ports := glob(t, "/sys/class/infiniband_mad/umad*") // a removed adapter's number is used again
 	umad := "/dev/infiniband/" + filepath.Base(ports[slices.IndexFunc(ports, func(p string) bool { return readFile(t, p+"/ibdev") == "ib5" })])
-	waitFor(t, "ibsrpdm to list the new string", func() bool {
-		listed, _ := tryRun("ibsrpdm", "-c", "-d", umad)
-		return strings.Contains(listed, after)
-	})
+	waitToBeListed(t, umad, after)
 	fio(t, logInFrom(t, "ib5", after+",ch_count=1").disk(0), "--size=256k")
 }

@@ -32,8 +32,7 @@ func TestAloneIBPackage(t *testing.T) {
 	}
 
 	// The unit's sandbox must let through each of the places where people keep disks.
-	run(t, "modprobe", "loop")
-	loop := strings.TrimSpace(run(t, "losetup", "--find", "--show", newImage(t, 8<<20)))
+	loop := newLoopDevice(t, newImage(t, 8<<20))
 	files := []string{"/srv/a.img", "/home/b.img", "/var/tmp/c.img"}
 	writeFile(t, files[1], "")
 	check(t, os.Chown(files[1], 1000, 1000))

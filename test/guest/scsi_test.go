@@ -133,8 +133,7 @@ func testLostWriteBack(t *testing.T, nextCDB string) {
 	writeFile(t, folder+"/disk.img", "")
 	check(t, os.Truncate(folder+"/disk.img", 16<<20))
 	writeFile(t, folder+"/ballast", strings.Repeat("x", 1<<20))
-	device := strings.TrimSpace(shell(t, "set -e; modprobe loop; losetup --find --show "+folder+"/disk.img"))
-	t.Cleanup(func() { run(t, "losetup", "--detach", device) })
+	device := newLoopDevice(t, folder+"/disk.img")
 	d := startDaemon(t, oneDiskConfig(device))
 	sg := logInAs(t, 1).sg(0)
 	wantText(t, shell(t, "sg_raw -s 512 -i "+folder+"/ballast "+sg+" 2a 0 0 0 0 0 0 0 1 0"), "Good")
@@ -155,8 +154,7 @@ func testLostWriteBack(t *testing.T, nextCDB string) {
 // testBlockDevice serves a device with 4096-byte sectors.
 func testBlockDevice(t *testing.T) {
 	image := newImage(t, 16<<20)
-	device := strings.TrimSpace(shell(t, "set -e; modprobe loop; losetup --sector-size 4096 --find --show "+image))
-	t.Cleanup(func() { run(t, "losetup", "--detach", device) })
+	device := newLoopDevice(t, image, "--sector-size", "4096")
 
 	t.Run("SmallBlocksThroughTheCache", func(t *testing.T) {
 		d := startDaemon(t, oneDiskConfig(device, "read_only = true"))
