@@ -4,12 +4,6 @@
 // ability, which a disk uses and advertises if it finds it.
 package store
 
-import "errors"
-
-// ErrDataLost is wrapped by the error of a store that no longer holds what was written to it.
-// Its disk then fails all I/O and reports the fault, as after a failed Flush.
-var ErrDataLost = errors.New("data is lost")
-
 // Store is a run of bytes that may be slow or remote. Its methods are called concurrently, except Close.
 //
 // Offsets and total lengths are multiples of the disk's block size and lie within Size. The buffers
@@ -17,8 +11,7 @@ var ErrDataLost = errors.New("data is lost")
 // slice that lists them, and does not change that slice. A host may be able to change their bytes during a call,
 // so a store that needs them twice, as for a checksum, copies them first.
 //
-// An error that wraps syscall.ENOSPC or syscall.EDQUOT tells the host that space ran out.
-// Any other is a medium error.
+// The kind of an error decides what the host hears, and whether the disk goes on: see [KindOf].
 type Store interface {
 	// Size returns the present size in bytes.
 	Size() (int64, error)
@@ -26,7 +19,7 @@ type Store interface {
 	Read(buffers [][]byte, offset int64) error
 	// Write stores every buffer, in order, from offset on.
 	Write(buffers [][]byte, offset int64) error
-	// Flush puts every change that has returned on stable storage. An error means that some may be lost.
+	// Flush puts every change that has returned on stable storage. An error that names no kind means that some are lost.
 	Flush() error
 	// Close is called once no other call is running.
 	Close() error
