@@ -133,7 +133,9 @@ func (d *Disk) Attach(s store.Store) error {
 	if d.closed || d.view.medium != nil {
 		return errors.New("the disk is closed or already has a store")
 	}
-	d.reservations, d.stateSaved = restored, restored.persist
+	if d.view.capacity == 0 { // its first store
+		d.reservations, d.stateSaved = restored, restored.persist
+	}
 	d.change(func(v *view) { v.medium, v.capacity, v.geometry = m, capacity, geometry })
 	d.raise(becameReady, nil)
 	d.raise(capacityChanged, nil)
@@ -216,8 +218,15 @@ func (d *Disk) SetPorts(ports []Port) {
 // If ctx ends first Close returns, and the rest happens whenever the store lets it.
 func (d *Disk) Close(ctx context.Context) error {
 	d.mu.Lock()
-	m := d.view.medium
 	d.closed = true
+	d.mu.Unlock()
+	return d.Detach(ctx)
+}
+
+// Detach is Close for a disk that may get a store again. Meanwhile it is NOT READY, and keeps its reservations and modes.
+func (d *Disk) Detach(ctx context.Context) error {
+	d.mu.Lock()
+	m := d.view.medium
 	d.change(func(v *view) { v.medium = nil })
 	d.abortIf(func(*Task) bool { return true })
 	d.unlock()
