@@ -4,12 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"strings"
 
 	"github.com/srptd/srptd/fabric"
-	"github.com/srptd/srptd/internal/initiator"
-	"github.com/srptd/srptd/internal/login"
-	"github.com/srptd/srptd/internal/rdma/iwarp"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/srp"
 )
@@ -48,27 +44,12 @@ func Example() {
 	must(err)
 	go func() { must(server.Serve(listener)) }()
 
-	listDisks("id_ext=1,ioc_guid=1,dest=" + strings.TrimPrefix(listener.Addr(), "tcp://"))
+	// Hosts can log in now, as can `srptd probe id_ext=1,ioc_guid=1,dest=IP:PORT`. listener.Addr() has the port.
+	fmt.Printf("serving %d bytes to %d hosts\n", disk.Stats().Size, len(server.Status().Sessions))
 
 	must(server.Shutdown(context.Background()))
 	must(disk.Close(context.Background()))
-	// Output: LUN 0: SRPTD EXAMPLE, 1048576 bytes
-}
-
-// listDisks stands in for a host, or for `srptd probe`.
-func listDisks(loginString string) {
-	target, err := login.Parse(loginString)
-	must(err)
-	config, err := initiator.NewConfig(iwarp.Dial, target)
-	must(err)
-	channel, err := initiator.Connect(context.Background(), config)
-	must(err)
-	defer channel.Close()
-	disks, err := channel.Disks()
-	must(err)
-	for _, d := range disks {
-		fmt.Printf("LUN %d: %s %s, %d bytes\n", d.LUN, d.Vendor, d.Product, d.Size)
-	}
+	// Output: serving 1048576 bytes to 0 hosts
 }
 
 func must(err error) {

@@ -58,6 +58,7 @@ type Listener interface {
 	// Addr is "ib", "rdma://IP:PORT" or "tcp://IP:PORT", with the port really bound.
 	Addr() string
 	// Close takes no more logins. Hosts that are logged in stay so.
+	// It may be called again, or by several goroutines: each call returns once the address is free.
 	Close() error
 }
 

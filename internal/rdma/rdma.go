@@ -24,6 +24,7 @@ type Listener interface {
 	// Addr is "ib", "rdma://IP:PORT" or "tcp://IP:PORT", with the port really bound.
 	Addr() string
 	// Close takes no more connections. Those already accepted live on.
+	// It may be called again, or by several goroutines: each call returns once the address is free.
 	Close() error
 	// Accept waits for a request. After Close it returns net.ErrClosed. A
 	// *HandshakeError concerns one peer only, and the caller should go on.

@@ -30,6 +30,9 @@ type listener struct {
 	open     context.Context
 	cancel   context.CancelFunc
 
+	closing  sync.Once
+	closeErr error
+
 	mu      sync.Mutex
 	pending int
 	byHost  map[netip.Addr]int
@@ -71,8 +74,11 @@ func listen(addr netip.AddrPort, limits limits) (rdma.Listener, error) {
 func (l *listener) Addr() string { return "tcp://" + l.addr.String() }
 
 func (l *listener) Close() error {
-	l.cancel()
-	return l.tcp.Close()
+	l.closing.Do(func() {
+		l.cancel()
+		l.closeErr = l.tcp.Close()
+	})
+	return l.closeErr
 }
 
 func (l *listener) Accept() (rdma.Request, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -82,6 +83,19 @@ func listenerClose(t *testing.T, tr Transport) {
 			t.Errorf("Accept: %v, want %v", err, net.ErrClosed)
 		}
 	}
+}
+
+func concurrentListenerClose(t *testing.T, tr Transport) {
+	l, _ := tr.listen(t)
+	var closers sync.WaitGroup
+	for range 4 {
+		closers.Go(func() {
+			if err := l.Close(); err != nil {
+				t.Errorf("Close: %v", err)
+			}
+		})
+	}
+	closers.Wait()
 }
 
 // settle gives a call the time to fall asleep. The checks hold whether or not it has.

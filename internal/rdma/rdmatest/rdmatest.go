@@ -37,6 +37,7 @@ func Run(t *testing.T, tr Transport) {
 		{"NobodyListens", nobodyListens},
 		{"DialCancelled", dialCancelled},
 		{"ListenerClose", listenerClose},
+		{"ConcurrentListenerClose", concurrentListenerClose},
 		{"Messages", messages},
 		{"EveryReceiveIsPosted", everyReceiveIsPosted},
 		{"MessageTooLong", messageTooLong},
