@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/srptd/srptd/internal/attribute"
 	"github.com/srptd/srptd/internal/buffer"
 	"github.com/srptd/srptd/scsi"
 )
@@ -20,8 +21,9 @@ type queue struct {
 	waiting   []*task // not started yet, in arrival order
 	inBacklog bool
 
-	fetching int // tasks that wait for RDMA Reads
-	barriers int // those of them that are not simple
+	// fetching counts the tasks that wait for RDMA Reads. The disk can order only the tasks
+	// that it has, so attributes count on the way there too.
+	fetching attribute.Ahead
 }
 
 func (c *channel) enqueue(t *task, disk *scsi.Disk) {
@@ -36,13 +38,6 @@ func (c *channel) enqueue(t *task, disk *scsi.Disk) {
 	q.tasks++
 	q.waiting, q.inBacklog, q.recent = append(q.waiting, t), true, true
 	t.queue, t.state = q, waiting
-}
-
-func (q *queue) countFetch(t *task, change int) {
-	q.fetching += change
-	if t.Attribute != scsi.Simple {
-		q.barriers += change
-	}
 }
 
 func (q *queue) withdraw(t *task) {
@@ -78,10 +73,14 @@ func (c *channel) startWaiting() (idle bool) {
 // passTheWaiting starts the tasks that need no buffers. A write that came with its data must reach the disk at once:
 // left here while its path goes silent, it would land on what the host has since written by another.
 func (c *channel) passTheWaiting(q *queue) {
-	barred := false
+	var passed attribute.Ahead
 	q.waiting = slices.DeleteFunc(q.waiting, func(t *task) (started bool) {
-		started = !barred && t.Attribute != scsi.Ordered && t.leaseSize() == 0 && c.start(t)
-		barred = barred || !started && t.Attribute != scsi.Simple
+		if t.leaseSize() == 0 && !passed.Holds(t.attribute()) {
+			started = c.start(t)
+		}
+		if !started {
+			passed.Add(t.attribute())
+		}
 		return started
 	})
 }

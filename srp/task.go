@@ -5,6 +5,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/srptd/srptd/internal/attribute"
 	"github.com/srptd/srptd/internal/buffer"
 	"github.com/srptd/srptd/internal/iu"
 	"github.com/srptd/srptd/scsi"
@@ -47,6 +48,8 @@ type task struct {
 func (t *task) transferring() bool {
 	return t.state == fetchingTables || t.state == fetchingData || t.state == responding
 }
+
+func (t *task) attribute() attribute.Attribute { return attribute.Attribute(t.Attribute) }
 
 func (t *task) leaseSize() int { return t.out.leaseSize() + t.in.leaseSize() }
 
@@ -92,22 +95,14 @@ func (c *channel) command(t *task, msg []byte) error {
 	if size := max(cmd.Out.Whole.Length, cmd.In.Whole.Length) / iu.DescriptorSize; size > maxDescriptors {
 		return fmt.Errorf("a command has %d descriptors and the limit is %d", size, maxDescriptors)
 	}
-	t.LUN, t.CDB, t.Attribute = cmd.LUN, cmd.CDB, attribute(cmd.Attribute)
+	t.LUN, t.CDB, t.Attribute = cmd.LUN, cmd.CDB, scsi.Attribute(cmd.Attribute)
 	t.out.Buffer, t.in.Buffer = cmd.Out, cmd.In
 	c.enqueue(t, c.session.nexus.Receive(&t.Task))
 	return nil
 }
 
-func attribute(wire byte) scsi.Attribute {
-	if wire == iu.Simple || wire == iu.HeadOfQueue || wire == iu.ACA {
-		return scsi.Attribute(wire)
-	}
-	return scsi.Ordered // the safe reading of a reserved value too
-}
-
 func (c *channel) start(t *task) bool {
-	// The disk can order only the tasks that it has, so their attributes count on the way there too.
-	if q := t.queue; q.barriers > 0 || q.fetching > 0 && t.Attribute == scsi.Ordered {
+	if t.queue.fetching.Holds(t.attribute()) {
 		return false
 	}
 	if size := t.leaseSize(); size > 0 {
@@ -152,7 +147,7 @@ func (c *channel) fetchData(t *task) {
 }
 
 func (c *channel) beginFetch(t *task, s state) {
-	t.queue.countFetch(t, +1)
+	t.queue.fetching.Add(t.attribute())
 	c.beginTransfer(t, s)
 }
 
@@ -163,7 +158,7 @@ func (c *channel) transferred(t *task) {
 		c.recycle(t)
 		return
 	}
-	t.queue.countFetch(t, -1)
+	t.queue.fetching.Remove(t.attribute())
 	switch {
 	case t.aborted:
 		c.discard(t)
