@@ -1,13 +1,13 @@
-// Package config turns an HCL file into a checked, plain value. It opens no disk and changes nothing.
+// Package config turns HCL files into a checked, plain value. It opens no disk and changes nothing.
+//
+// It works in two steps. Decode reads each value by itself, as the tables in keys.go say, and gives a
+// Draft. Draft.Check looks at the values together, and gives a Config.
 package config
 
 import (
-	"fmt"
-	"io"
 	"net/netip"
 	"net/url"
-	"os"
-	"path/filepath"
+	"reflect"
 	"strconv"
 	"strings"
 
@@ -21,13 +21,12 @@ const (
 	DefaultFile = "/etc/srptd/srptd.hcl"
 	// defaultPort is that of every kind of listener.
 	defaultPort = 5555
-	// maxFileSize leaves room for tens of thousands of blocks.
-	maxFileSize = 4 << 20
 )
 
 // Config is all that a daemon needs to know. Its paths are absolute.
 type Config struct {
-	File          string // empty if it came from the command line
+	File          string   // empty if it came from the command line
+	Included      []string // the files that File includes
 	StateDir      string
 	ControlSocket string
 	Metrics       netip.AddrPort // off unless valid
@@ -38,6 +37,13 @@ type Config struct {
 	Disks         []Disk
 	Targets       []Target
 	Warnings      Problems
+}
+
+// Same reports whether two configurations mean the same, however they are written and split into files.
+func (c *Config) Same(other *Config) bool {
+	a, b := *c, *other
+	a.Included, a.Warnings, b.Included, b.Warnings = nil, nil, nil, nil
+	return reflect.DeepEqual(a, b)
 }
 
 // The kinds of Listener.
@@ -122,8 +128,9 @@ func newDisk(name string) Disk {
 type Target struct {
 	Name        string
 	Description string
-	IOCGUID     uint64  // 0: derived from the seed
-	IDExt       *uint64 // nil: the same as the GUID
+	IOCGUID     uint64         // 0: derived from the seed
+	IDExt       *uint64        // nil: the same as the GUID
+	LUNs        map[uint16]LUN // those that all its hosts see; each of Initiators has them too
 	Initiators  []Initiator
 }
 
@@ -151,41 +158,11 @@ type LUN struct {
 	ReadOnly bool
 }
 
-// Load reads and checks a file. Its error is Problems if the file could be read.
+// Load reads and checks a file and those that it includes. Its error is Problems if the file could be read.
 func Load(file string) (*Config, error) {
-	d, err := decodeFile(file)
+	draft, err := Decode(file, nil)
 	if err != nil {
 		return nil, err
 	}
-	return d.result()
-}
-
-// ControlSocketOf returns the socket that a file names, or the default one. It passes
-// over errors elsewhere in the file, and returns "" if they hide the answer.
-func ControlSocketOf(file string) (string, error) {
-	d, err := decodeFile(file)
-	if err != nil {
-		return "", err
-	}
-	return d.config.ControlSocket, nil
-}
-
-func decodeFile(file string) (*decoder, error) {
-	path, err := filepath.Abs(file)
-	if err != nil {
-		return nil, err
-	}
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, fmt.Errorf("read the configuration: %w", err)
-	}
-	defer func() { _ = f.Close() }()
-	source, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if err != nil {
-		return nil, fmt.Errorf("read the configuration: %w", err)
-	}
-	if len(source) > maxFileSize {
-		return nil, fmt.Errorf("%s is larger than a configuration may be, %s", file, FormatSize(maxFileSize))
-	}
-	return decode(source, file, path), nil
+	return draft.Check()
 }

@@ -71,7 +71,12 @@ target "lab" {
 `
 
 func parse(source string) (*Config, error) {
-	return decode([]byte(source), "f.hcl", "/etc/x/f.hcl").result()
+	const file = "/etc/x/f.hcl"
+	draft, err := Decode(file, []Source{{file, []byte(source)}})
+	if err != nil {
+		return nil, err
+	}
+	return draft.Check()
 }
 
 func mustParse(t *testing.T, source string) *Config {
@@ -156,6 +161,64 @@ func inTarget(blocks ...string) string {
 	return source + "}\n"
 }
 
+func twoDisks(first, second string) string {
+	return fmt.Sprintf("disk \"a\" {\npath = \"/a\"\n%s\n}\ndisk \"b\" {\npath = \"/b\"\n%s\n}\n", first, second)
+}
+
+func TestSerialsMayAgreeBesideAnNAA(t *testing.T) {
+	mustParse(t, twoDisks(`serial = "0123456789abcdef012345678-1"`, "serial = \"0123456789abcdef012345678-2\"\nnaa = \"3000c500a1b2c3d4\""))
+}
+
+func TestLookalikesKeepTheirMeaningAndWarn(t *testing.T) {
+	for text, want := range map[string]struct {
+		id   PortID
+		cure string
+	}{
+		"fe80:0000:0000:0000:0002:c903:00a0:0001": {PortID{Ext: 0xfe80 << 48, GUID: 0x0002c90300a00001}, `guids = ["0x0002c90300a00001"]`},
+		"ib.fe800000000000000002c90300a00001":     {PortID{Ext: 0xfe80 << 48, GUID: 0x0002c90300a00001}, `guids = ["0x0002c90300a00001"]`},
+		"0000:0000:0000:0000:0000:0000:0000:0001": {PortID{GUID: 1}, `addresses = ["::1"]`},
+		"0000:0000:0000:0000:0000:ffff:c000:0207": {PortID{GUID: 0xffffc0000207}, `addresses = ["192.0.2.7"]`},
+		"fd00::7":                            {PortID{Ext: 0xfd00 << 48, GUID: 7}, `addresses = ["fd00::7"]`},
+		"0x00000000000000000000000000000001": {PortID{GUID: 1}, ""},
+		"00:02:c9:03:00:a0:00:01":            {PortID{GUID: 0x0002c90300a00001, AnyExt: true}, ""},
+	} {
+		c := mustParse(t, inTarget(`port_ids = ["`+text+`"]`)+`listen "ib" {}`)
+		id, warnings := c.Targets[0].Initiators[0].PortIDs[0], strings.Join(c.Warnings.Strings(), "\n")
+		if id != want.id || !strings.Contains(warnings, want.cure) || (warnings == "") != (want.cure == "") {
+			t.Errorf("%s: got %+v and %q, want %+v", text, id, warnings, want)
+		}
+	}
+	c := mustParse(t, twoDisks(`naa = "eui.3132333435363738"`, `naa = "naa.3132333435363739"`)+`listen "ib" {}`)
+	if c.Disks[0].NAA != "3132333435363738" || len(c.Warnings) != 1 || !strings.Contains(c.Warnings[0].String(), `:3: naa: "eui.3132333435363738" is served as naa.3132333435363738`) {
+		t.Errorf("got %s and %q", c.Disks[0].NAA, c.Warnings.Strings())
+	}
+}
+
+func TestAllHostsSeeTheTargetsLUNs(t *testing.T) {
+	c := mustParse(t, twoDisks("", "")+`target "t" {
+  luns = { 0 = { disk = "a", read_only = true } }
+  initiator "one" {
+    addresses = ["::1"]
+    luns      = { 1 = "b" }
+  }
+  initiator "rest" { any = true }
+}`)
+	shared := LUN{Disk: "a", ReadOnly: true}
+	for i, want := range []map[uint16]LUN{{0: shared, 1: {Disk: "b"}}, {0: shared}} {
+		if got := c.Targets[0].Initiators[i].LUNs; !reflect.DeepEqual(got, want) {
+			t.Errorf("block %d sees %v, want %v", i, got, want)
+		}
+	}
+}
+
+func TestEachDiskKeyHasHelp(t *testing.T) {
+	for _, key := range DiskKeys() {
+		if key.Help == "" {
+			t.Errorf("%s has no help for its flag", key.Name)
+		}
+	}
+}
+
 func TestEachMistakeIsOneError(t *testing.T) {
 	for _, test := range []struct{ source, want string }{
 		{`stat_dir = "/x"`, `:1: unknown key "stat_dir" in the file; did you mean "state_dir"?`},
@@ -221,6 +284,15 @@ func TestEachMistakeIsOneError(t *testing.T) {
 		{inTarget(`addresses = ["10.0.0.0/8"]`, `addresses = ["::1"]`, `addresses = ["::1", "10.1.0.0/16"]`), `"i2" can never match`},
 		{inTarget(`port_ids = ["0002c90300a05de3"]`, `port_ids = ["00000000000000010002c90300a05de3"]`), `"i1" can never match`},
 		{"x = " + strings.Repeat("[", 100), "brackets are open"},
+		{twoDisks(`serial = "0123456789abcdef012345678-1"`, `serial = "01234567-89AB-CDEF-0123-456782"`), ":7: this serial gives the NAA ID 60014050123456789abcdef012345678, which the disk on line 3 has too"},
+		{twoDisks(`naa = "60014050123456789abcdef012345678"`, `serial = "0123456789abcdef012345678"`), ":7: this serial gives the NAA ID"},
+		{twoDisks(`serial = "0123456789abcdef012345678"`, `naa = "60014050123456789abcdef012345678"`), ":7: another disk has the naa 60014050123456789abcdef012345678, on line 3"},
+		{twoDisks(`serial = "a"`, `serial = "a"`), ":7: another disk has the serial a, on line 3"},
+		{"target \"t\" {\ninitiator \"i\" { any = true }\n}", `:2: initiator "i" needs a table of LUNs`},
+		{strings.Replace(inTarget("any = true\nluns = { 0 = \"vm1\" }"), "{\n", "{\nluns = { 0 = \"vm1\" }\n", 1), ":6: LUN 0 is given twice; first on line 3"},
+		{`target "t" { luns = { 0 = "x" } }`, `there is no disk "x"`},
+		{`include = ["*/a.hcl"]`, "only the file's name may have one"},
+		{`include = ["[.hcl"]`, "syntax error in pattern"},
 		{`disk "a" {`, "Unclosed configuration block"},
 	} {
 		var problems Problems
@@ -276,7 +348,7 @@ func TestWarnings(t *testing.T) {
 
 func TestLimitsOfTheFile(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "big.hcl")
-	if err := os.WriteFile(file, make([]byte, maxFileSize+1), 0o600); err != nil {
+	if err := os.WriteFile(file, make([]byte, MaxSize+1), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := Load(file); err == nil || !strings.Contains(err.Error(), "4MiB") {

@@ -1,184 +1,228 @@
 package config
 
 import (
-	"errors"
-	"fmt"
 	"net/netip"
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode"
 
-	"github.com/hashicorp/go-hclog"
-
-	"github.com/srptd/srptd/internal/ibport"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
-const (
-	maxProblems   = 200 // a file with more is no configuration at all
-	maxNameLength = 255
-	maxSocketPath = 107 // the kernel's limit
-	maxChannels   = 1 << 20
-)
-
-type decoder struct {
-	file   string // as the user named it
-	source []byte
-	config *Config
-	errors Problems
-}
-
-func (d *decoder) errorf(line int, format string, args ...any) {
-	if !d.full() {
-		d.errors = append(d.errors, Problem{d.file, line, fmt.Sprintf(format, args...)})
+// Decode reads a file and those that it includes. Where replaced has one of them, that content is taken
+// in place of the stored one. It fails only if the main file cannot be read; Check reports all else.
+func Decode(file string, replaced []Source) (*Draft, error) {
+	reader := &sourceReader{replaced: replaced}
+	d, patterns, err := decodeMain(reader, file)
+	if err != nil {
+		return nil, err
 	}
+	d.include(reader, patterns)
+	return d, nil
 }
 
-func (d *decoder) full() bool { return len(d.errors) >= maxProblems }
-
-func (d *decoder) warnf(line int, format string, args ...any) {
-	d.config.Warnings = append(d.config.Warnings, Problem{d.file, line, fmt.Sprintf(format, args...)})
-}
-
-func (d *decoder) result() (*Config, error) {
-	if d.full() {
-		return nil, append(d.errors.inLineOrder(), Problem{d.file, 0, fmt.Sprintf("stopped after %d errors", maxProblems)})
+// ControlSocketOf returns the socket that a file names, or the default one. It passes
+// over errors elsewhere in the file, and returns "" if they hide the answer.
+func ControlSocketOf(file string) (string, error) {
+	d, _, err := decodeMain(&sourceReader{}, file)
+	if err != nil {
+		return "", err
 	}
-	if len(d.errors) > 0 {
-		return nil, d.errors.inLineOrder()
-	}
-	d.config.Warnings = d.config.Warnings.inLineOrder()
-	return d.config, nil
+	return d.settings.value.ControlSocket, nil
 }
 
-func decode(source []byte, file, absoluteFile string) *decoder {
-	d := &decoder{file: file, config: Defaults()}
-	c := d.config
-	c.File = absoluteFile
-	body, whole := d.parse(source)
-	top := d.section("the file", 0, body)
-	if !whole || top.has("control_socket") {
+var includeKey = list("include", pathValue(parsePattern), "nothing is included; leave it out", func(p *[]pattern) *[]pattern { return p })
+
+func decodeMain(reader *sourceReader, file string) (d *Draft, includes []pattern, err error) {
+	path, err := filepath.Abs(file)
+	if err != nil {
+		return nil, nil, err
+	}
+	source, err := reader.read(file, path, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	d = &Draft{readable: true}
+	top, whole := d.open(file, source)
+	d.settings = decoded[Config]{top.origin, *Defaults()}
+	c := &d.settings.value
+	c.File = path
+	if !whole || top.has(socketKey.Name) {
 		c.ControlSocket = ""
 	}
-	quotedValue(d.parseSocket).read(top, "control_socket", &c.ControlSocket)
+	readKeys(top, c, socketKey)
 	if !whole {
-		return d
+		return d, nil, nil
 	}
-	quotedValue(d.parsePath).read(top, "state_dir", &c.StateDir)
-	quotedValue(parseAddress).read(top, "metrics", &c.Metrics)
-	d.log(top.single("log"))
-	d.limits(top.single("limits"))
-	d.listeners(top)
-	d.disks(top)
-	d.targets(top)
+	readKeys(top, c, topKeys...)
+	readKeys(top, &includes, includeKey)
+	d.readable = !top.anyWrong(includeKey.Name)
+	readBlock(top.single("log"), c, logKeys)
+	readBlock(top.single("limits"), c, limitKeys)
+	d.blocks(top)
 	top.finish()
-	return d
+	d.settings.origin = top.origin
+	return d, includes, nil
 }
 
-func (d *decoder) parsePath(text string) (string, error) {
-	switch {
-	case strings.TrimSpace(text) == "":
-		return "", errors.New("the path is empty")
-	case strings.TrimSpace(text) != text || strings.ContainsFunc(text, unicode.IsControl):
-		return "", fmt.Errorf("%q has a control character, or a space at one end", text)
-	case strings.HasPrefix(text, "~"):
-		return "", fmt.Errorf("~ is not expanded in %q: write the whole path", text)
-	case filepath.IsAbs(text):
-		return filepath.Clean(text), nil
+func (d *Draft) open(name string, source Source) (top *section, whole bool) {
+	d.Sources = append(d.Sources, source)
+	file := &fileDecoder{report: &d.report, name: name, folder: filepath.Dir(source.Path)}
+	body, whole := file.parse(source.Content)
+	d.readable = d.readable && whole
+	return file.section("the file", 0, body), whole
+}
+
+func (d *Draft) include(reader *sourceReader, patterns []pattern) {
+	c := &d.settings.value
+	fail := func(err error) {
+		d.errorf(d.settings.at(includeKey.Name), "include: %v", err)
+		d.readable = false
 	}
-	return filepath.Join(filepath.Dir(d.config.File), text), nil
-}
-
-func (d *decoder) parseSocket(text string) (string, error) {
-	path, err := d.parsePath(text)
-	if len(path) > maxSocketPath {
-		return "", fmt.Errorf("%s is longer than a socket's path may be, %d bytes", path, maxSocketPath)
-	}
-	return path, err
-}
-
-func parseLogLevel(text string) (hclog.Level, error) {
-	name, err := oneOf("trace", "debug", "info", "warn", "error")(text)
-	return hclog.LevelFromString(name), err
-}
-
-func (d *decoder) log(s *section) {
-	var format string
-	quotedValue(parseLogLevel).read(s, "level", &d.config.LogLevel)
-	quotedValue(oneOf("text", "json")).read(s, "format", &format)
-	d.config.LogJSON = format == "json"
-	s.finish()
-}
-
-func (d *decoder) limits(s *section) {
-	l := &d.config.Limits
-	channels := bareOrQuoted(integerFrom(1, maxChannels))
-	channels.read(s, "channels", &l.Channels)
-	channels.read(s, "channels_per_host", &l.ChannelsPerHost)
-	bareOrQuoted(ParseSize).read(s, "buffer_memory", &l.BufferBytes)
-	bareOrQuoted(ParseSize).read(s, "buffer_memory_per_host", &l.BufferBytesPerHost)
-	s.finish()
-}
-
-func (d *decoder) listeners(top *section) {
-	kinds, sections := top.named("listen")
-	var lines []int
-	for i, s := range sections {
-		kind, err := oneOf(IB, RDMA, TCP)(kinds[i])
+	seen := map[string]bool{c.File: true}
+	for _, p := range patterns {
+		paths, err := p.files()
 		if err != nil {
-			d.errorf(s.line, "listen: %v", err)
-			continue
+			fail(err)
 		}
-		l, ok := d.listener(s, kind)
-		if !ok {
-			continue
+		for _, path := range paths {
+			if seen[path] {
+				continue
+			}
+			seen[path] = true
+			source, err := reader.readIncluded(path)
+			if err != nil {
+				fail(err)
+				break
+			}
+			c.Included = append(c.Included, path)
+			if top, whole := d.open(path, source); whole {
+				top.title = "an included file, which holds only blocks"
+				d.blocks(top)
+				top.finish()
+			}
 		}
-		if other := slices.IndexFunc(d.config.Listeners, l.Overlaps); other >= 0 {
-			d.errorf(s.line, "%s uses the same port as the one on line %d", s.title, lines[other])
-			continue
-		}
-		if l.Kind == TCP && AddressesOverlap(l.Address, d.config.Metrics) {
-			d.errorf(s.line, "%s uses the same port as metrics on line %d", s.title, top.lineOf("metrics"))
-		}
-		d.config.Listeners, lines = append(d.config.Listeners, l), append(lines, s.line)
-	}
-	if len(sections) == 0 {
-		d.warnf(0, "there is no listen block, so no host can log in")
 	}
 }
 
-func (d *decoder) listener(s *section, kind string) (l Listener, ok bool) {
-	defer s.finish()
-	l.Kind = kind
+// blocks reads those that any file may have.
+func (d *Draft) blocks(top *section) {
+	for _, s := range top.named("listen") {
+		kind, err := oneOf(IB, RDMA, TCP)(s.label)
+		if err != nil {
+			s.errorf(s.place, "listen: %v", err)
+			continue
+		}
+		d.listeners = append(d.listeners, decodeListener(s, kind))
+	}
+	for _, s := range top.named("disk") {
+		disk := newDisk(s.label)
+		readBlock(s, &disk, diskKeys)
+		d.disks = append(d.disks, decoded[Disk]{s.origin, disk})
+	}
+	for _, s := range top.named("target") {
+		d.targets = append(d.targets, decodeTarget(s))
+	}
+}
+
+// readBlock is for a block that has nothing but the keys of its table.
+func readBlock[T any](s *section, into *T, keys []key[T]) {
+	readKeys(s, into, keys...)
+	s.finish()
+}
+
+func decodeListener(s *section, kind string) decoded[Listener] {
+	l, keys := Listener{Kind: kind}, ipListenerKeys
 	switch kind {
 	case IB:
-		port := defaultPort
-		ok = bareOrQuoted(integerFrom(1, 65535)).read(s, "service_port", &port) || !s.has("service_port")
-		l.ServicePort = uint16(port)
-		l.Devices = readList(s, "devices", quotedValue(parseDevice), "no port would be served; leave it out to serve all")
-		slices.Sort(l.Devices)
-		return l, ok
+		l.ServicePort, keys = defaultPort, ibListenerKeys
 	case RDMA:
 		l.Address = netip.AddrPortFrom(netip.IPv6Unspecified(), defaultPort)
 	case TCP:
 		l.Address = DefaultListener().Address
 	}
-	ok = quotedValue(parseAddress).read(s, "address", &l.Address) || !s.has("address")
-	return l, ok
+	readBlock(s, &l, keys)
+	slices.Sort(l.Devices)
+	return decoded[Listener]{s.origin, l}
 }
 
-func parseDevice(text string) (string, error) {
-	text = strings.TrimSpace(text)
-	_, err := ibport.ParseSelector(text)
-	return text, err
+func decodeTarget(s *section) (t decodedTarget) {
+	t.value.Name = s.label
+	readKeys(s, &t.value, targetKeys...)
+	t.luns = decodeLUNs(s)
+	for _, block := range s.named("initiator") {
+		t.initiators = append(t.initiators, decodeInitiator(block))
+	}
+	s.finish()
+	t.origin = s.origin
+	return t
 }
 
-// checkName reports a block whose name is unusable or taken.
-func (s *section) checkName(name string, taken firstLines[string]) {
-	if name == "" || len(name) > maxNameLength || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }) {
-		s.errorf(s.line, "%s: a name has from 1 to %d bytes, all of them visible", s.title, maxNameLength)
+var anyKey = field("any", boolValue, func(everyone *bool) *bool { return everyone })
+
+func decodeInitiator(s *section) (i decodedInitiator) {
+	i.value.Name = s.label
+	readKeys(s, &i.value, initiatorKeys...)
+	readKeys(s, &i.everyone, anyKey)
+	i.luns = decodeLUNs(s)
+	s.finish()
+	i.origin = s.origin
+	return i
+}
+
+// MaxLUN is the last number of SCSI's flat addressing.
+const MaxLUN = 16383
+
+const needsLUNs = `%s needs a table of LUNs, like luns = { 0 = "DISK" }`
+
+// decodeLUNs leaves out the items that are wrong.
+func decodeLUNs(s *section) (luns []decodedLUN) {
+	e := s.expression("luns")
+	if e == nil {
+		return nil
 	}
-	if first := taken.repeats(name, s.line); first != 0 {
-		s.errorf(s.line, "%s is already defined on line %d", s.title, first)
+	table, ok := e.(*hclsyntax.ObjectConsExpr)
+	if !ok {
+		s.errorf(s.at("luns"), needsLUNs, s.title)
+		return nil
 	}
+	for _, item := range table.Items {
+		at := s.placeOf(item.KeyExpr)
+		number, err := integerFrom(0, MaxLUN)(s.keyOf(item))
+		if err != nil {
+			s.errorf(at, "LUN %v", err)
+		}
+		lun, ok := s.lun(item.ValueExpr)
+		if ok && err == nil {
+			luns = append(luns, decodedLUN{at, uint16(number), lun})
+		}
+	}
+	return luns
+}
+
+// lun reads a disk's name, or a table of lunKeys. It reports whether it has found the name.
+func (d *fileDecoder) lun(e hclsyntax.Expression) (lun LUN, named bool) {
+	object, isObject := e.(*hclsyntax.ObjectConsExpr)
+	if !isObject {
+		lun.Disk, named = diskName.decode(d, "a LUN", e)
+		return lun, named
+	}
+	attributes := hclsyntax.Attributes{}
+	for _, item := range object.Items {
+		key := d.keyOf(item)
+		if first := attributes[key]; first != nil {
+			d.errorf(d.placeOf(item.KeyExpr), "%s is given twice; first on line %d", key, first.SrcRange.Start.Line)
+		}
+		attributes[key] = &hclsyntax.Attribute{Name: key, Expr: item.ValueExpr, SrcRange: item.KeyExpr.Range()}
+	}
+	s := d.section("a LUN", e.Range().Start.Line, &hclsyntax.Body{Attributes: attributes})
+	if !s.has("disk") {
+		d.errorf(s.place, `a LUN needs disk = "NAME"`)
+	}
+	readBlock(s, &lun, lunKeys)
+	return lun, s.has("disk") && !s.anyWrong("disk")
+}
+
+func (d *fileDecoder) keyOf(item hclsyntax.ObjectConsItem) string {
+	return strings.Trim(string(item.KeyExpr.Range().SliceBytes(d.source)), `"`)
 }

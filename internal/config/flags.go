@@ -72,8 +72,8 @@ func ownAddresses() []netip.Prefix {
 }
 
 func (f Flags) addDisks(c *Config) (map[uint16]LUN, error) {
-	if len(f.Disks) > maxLUN+1 {
-		return nil, fmt.Errorf("there can be at most %d disks", maxLUN+1)
+	if len(f.Disks) > MaxLUN+1 {
+		return nil, fmt.Errorf("there can be at most %d disks", MaxLUN+1)
 	}
 	luns := map[uint16]LUN{}
 	for number, name := range f.Disks {

@@ -45,7 +45,61 @@ func (ps Problems) Strings() []string {
 	return lines
 }
 
-func (ps Problems) inLineOrder() Problems {
-	slices.SortStableFunc(ps, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+// place is a line of a file.
+type place struct {
+	file string // as the user would name it
+	line int    // 0: the whole file
+}
+
+// seenFrom names p in a message about another place.
+func (p place) seenFrom(other place) string {
+	if p.file == other.file {
+		return fmt.Sprintf("line %d", p.line)
+	}
+	return fmt.Sprintf("line %d of %s", p.line, p.file)
+}
+
+// firstPlaces finds duplicates.
+type firstPlaces[K comparable] map[K]place
+
+// note records where key first came, and returns that place if it is an earlier one.
+func (f firstPlaces[K]) note(key K, at place) (first place, repeated bool) {
+	first, repeated = f[key]
+	if !repeated {
+		f[key] = at
+	}
+	return first, repeated
+}
+
+const maxProblems = 200 // a file with more is no configuration at all
+
+// report gathers problems.
+type report struct {
+	errors, warnings Problems
+}
+
+func (r *report) errorf(at place, format string, args ...any) {
+	if !r.full() {
+		r.errors = append(r.errors, Problem{at.file, at.line, fmt.Sprintf(format, args...)})
+	}
+}
+
+func (r *report) warnf(at place, format string, args ...any) {
+	r.warnings = append(r.warnings, Problem{at.file, at.line, fmt.Sprintf(format, args...)})
+}
+
+func (r *report) full() bool { return len(r.errors) >= maxProblems }
+
+// sorted orders problems by file and line, with those of the main file first.
+func (ps Problems) sorted(mainFile string) Problems {
+	includedName := func(p Problem) string {
+		if p.File == mainFile {
+			return ""
+		}
+		return p.File
+	}
+	slices.SortStableFunc(ps, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(includedName(a), includedName(b)), cmp.Compare(a.Line, b.Line))
+	})
 	return slices.Compact(ps)
 }

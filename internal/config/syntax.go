@@ -16,15 +16,20 @@ import (
 // maxNesting keeps the parser's recursion shallow. The deepest real nesting is 4.
 const maxNesting = 32
 
+// Text returns a file's content as UTF-8 with no byte-order mark, and with LF at the end of each line.
+func Text(content []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	// To HCL a lone CR does not end a comment, which would then hide the rest of the file.
+	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))), err
+}
+
 // parse returns the file's body, and whether it is whole enough to be worth checking.
-func (d *decoder) parse(source []byte) (body *hclsyntax.Body, whole bool) {
-	source, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), source)
+func (d *fileDecoder) parse(content []byte) (body *hclsyntax.Body, whole bool) {
+	source, err := Text(content)
 	if err != nil {
-		d.errorf(0, "%v", err)
+		d.errorOn(0, "%v", err)
 		return &hclsyntax.Body{}, false
 	}
-	// To HCL a lone CR does not end a comment, which would then hide the rest of the file.
-	source = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(source)))
 	if !d.isText(source) {
 		return &hclsyntax.Body{}, false
 	}
@@ -32,24 +37,24 @@ func (d *decoder) parse(source []byte) (body *hclsyntax.Body, whole bool) {
 	if !d.onlyPlainValues() {
 		return &hclsyntax.Body{}, false
 	}
-	file, diagnostics := hclsyntax.ParseConfig(d.source, d.file, hcl.InitialPos)
+	file, diagnostics := hclsyntax.ParseConfig(d.source, d.name, hcl.InitialPos)
 	whole = true
 	for _, diagnostic := range diagnostics {
-		d.errorf(diagnostic.Subject.Start.Line, "%s: %s", diagnostic.Summary, diagnostic.Detail)
+		d.errorOn(diagnostic.Subject.Start.Line, "%s: %s", diagnostic.Summary, diagnostic.Detail)
 		whole = whole && diagnostic.Summary == "Attribute redefined"
 	}
 	return file.Body.(*hclsyntax.Body), whole
 }
 
 // isText refuses a blank file, which a failed copy leaves and which would log every host out.
-func (d *decoder) isText(source []byte) bool {
+func (d *fileDecoder) isText(source []byte) bool {
 	if len(bytes.TrimSpace(source)) == 0 {
-		d.errorf(0, "the file is empty; to serve nothing, put a comment in it")
+		d.errorOn(0, "the file is empty; to serve nothing, put a comment in it")
 		return false
 	}
 	at := bytes.IndexFunc(source, func(r rune) bool { return r < ' ' && r != '\n' && r != '\t' })
 	if at >= 0 {
-		d.errorf(1+bytes.Count(source[:at], []byte("\n")), "there is a control character, %q: save the file as plain text", source[at])
+		d.errorOn(1+bytes.Count(source[:at], []byte("\n")), "there is a control character, %q: save the file as plain text", source[at])
 	}
 	return at < 0
 }
@@ -61,8 +66,8 @@ var (
 
 // mendSlips reports values such as 100G and 0x0002c90300a05de3, which HCL would
 // take for bad arithmetic, and a table or list with no equals sign. It mends them, so that the rest of the file can be checked.
-func (d *decoder) mendSlips(source []byte) []byte {
-	tokens, _ := hclsyntax.LexConfig(source, d.file, hcl.InitialPos)
+func (d *fileDecoder) mendSlips(source []byte) []byte {
+	tokens, _ := hclsyntax.LexConfig(source, d.name, hcl.InitialPos)
 	var quoted []byte
 	copied, inList, valueNext := 0, false, false
 	for i, token := range tokens {
@@ -71,12 +76,12 @@ func (d *decoder) mendSlips(source []byte) []byte {
 			continue
 		}
 		if i > 0 && !valueNext && lacksEquals(tokens[i-1], token) {
-			d.errorf(token.Range.Start.Line, "%s needs an equals sign: %[1]s = %s", tokens[i-1].Bytes, token.Bytes)
+			d.errorOn(token.Range.Start.Line, "%s needs an equals sign: %[1]s = %s", tokens[i-1].Bytes, token.Bytes)
 			quoted, copied = append(append(quoted, source[copied:start]...), '='), start
 		}
 		if valueNext {
 			if value := string(bareValue.Find(source[start:])); value != "" && !literal.MatchString(value) {
-				d.errorf(token.Range.Start.Line, "%s", adviceOnBare(value))
+				d.errorOn(token.Range.Start.Line, "%s", adviceOnBare(value))
 				quoted = strconv.AppendQuote(append(quoted, source[copied:start]...), value)
 				copied = start + len(value)
 			}
@@ -99,24 +104,24 @@ func adviceOnBare(value string) string {
 }
 
 // onlyPlainValues refuses whatever would make the parser recurse without a bound.
-func (d *decoder) onlyPlainValues() bool {
+func (d *fileDecoder) onlyPlainValues() bool {
 	operators := []hclsyntax.TokenType{
 		hclsyntax.TokenMinus, hclsyntax.TokenBang, hclsyntax.TokenQuestion, hclsyntax.TokenStar,
 		hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl,
 	}
-	tokens, _ := hclsyntax.LexConfig(d.source, d.file, hcl.InitialPos)
+	tokens, _ := hclsyntax.LexConfig(d.source, d.name, hcl.InitialPos)
 	depth, plain := 0, true
 	for _, token := range tokens {
 		switch {
 		case token.Type == hclsyntax.TokenOBrace || token.Type == hclsyntax.TokenOBrack:
 			if depth++; depth > maxNesting {
-				d.errorf(token.Range.Start.Line, "more than %d brackets are open", maxNesting)
+				d.errorOn(token.Range.Start.Line, "more than %d brackets are open", maxNesting)
 				return false
 			}
 		case token.Type == hclsyntax.TokenCBrace || token.Type == hclsyntax.TokenCBrack:
 			depth = max(depth-1, 0)
 		case slices.Contains(operators, token.Type):
-			d.errorf(token.Range.Start.Line, "unexpected %q: values are written out in full, with no variables or arithmetic", token.Bytes)
+			d.errorOn(token.Range.Start.Line, "unexpected %q: values are written out in full, with no variables or arithmetic", token.Bytes)
 			plain = false
 		}
 	}

@@ -6,11 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/docker/go-units"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/srptd/srptd/internal/ibport"
+	"github.com/srptd/srptd/ioc"
 )
 
 // maxSize is the limit below which the size library, which counts in floats, is exact.
@@ -95,6 +101,19 @@ func parsePortID(text string) (PortID, error) {
 	return PortID{GUID: guid, AnyExt: true}, nil
 }
 
+// warnOfPortID knows two ways in which LIO's ACLs are named that look like port IDs, but are not.
+func warnOfPortID(text string, id PortID) string {
+	const defaultGIDPrefix = 0xfe80 << 48
+	if id.Ext == defaultGIDPrefix {
+		return fmt.Sprintf(`%q is a GID, which a Linux host does not claim as its port ID, so it would be refused: write guids = ["0x%016x"]`, text, id.GUID)
+	}
+	if ip, err := netip.ParseAddr(strings.TrimSpace(text)); err == nil && !id.AnyExt {
+		return fmt.Sprintf(`%q looks like an IPv6 address, but is compared with the port ID that a host claims: write addresses = [%q] or, if it is a port ID, "0x%016x%016x"`,
+			text, ip.Unmap(), id.Ext, id.GUID)
+	}
+	return ""
+}
+
 // multipath and scsi_id put the designator's type, 3, in front.
 var wwid = regexp.MustCompile(`^(?i)(?:scsi-)?3([0-9a-f]{16}|[0-9a-f]{32})$`)
 
@@ -107,6 +126,13 @@ func parseNAA(text string) (string, error) {
 		return "", fmt.Errorf("%q is not an NAA ID: want 32 hex digits that start with 6, or 16 that start with 2, 3 or 5", text)
 	}
 	return hex.EncodeToString(id), nil
+}
+
+func warnOfNAA(text, naa string) string {
+	if !strings.HasPrefix(strings.ToLower(strings.TrimSpace(text)), "eui.") {
+		return ""
+	}
+	return fmt.Sprintf(`%q is served as naa.%s, so hosts see the WWID 3%[2]s and not 2%[2]s: for an EUI-64 write eui = %[2]q, or else leave out "eui."`, text, naa)
 }
 
 func parsePrefix(text string) (netip.Prefix, error) {
@@ -168,7 +194,7 @@ func oneOf(choices ...string) func(string) (string, error) {
 				return choice, nil
 			}
 		}
-		return "", fmt.Errorf("%q is not one of %s%s", text, strings.Join(choices, ", "), suggestion(text, choices))
+		return "", fmt.Errorf("%q is not one of %s%s", text, strings.Join(choices, ", "), Suggestion(text, choices))
 	}
 }
 
@@ -182,5 +208,71 @@ func asciiUpTo(length int) func(string) (string, error) {
 			return "", fmt.Errorf("%q must have from 1 to %d characters", text, length)
 		}
 		return text, nil
+	}
+}
+
+func parsePath(folder, text string) (string, error) {
+	switch {
+	case strings.TrimSpace(text) == "":
+		return "", errors.New("the path is empty")
+	case strings.TrimSpace(text) != text || strings.ContainsFunc(text, unicode.IsControl):
+		return "", fmt.Errorf("%q has a control character, or a space at one end", text)
+	case strings.HasPrefix(text, "~"):
+		return "", fmt.Errorf("~ is not expanded in %q: write the whole path", text)
+	case filepath.IsAbs(text):
+		return filepath.Clean(text), nil
+	}
+	return filepath.Join(folder, text), nil
+}
+
+func parseSocket(folder, text string) (string, error) {
+	path, err := parsePath(folder, text)
+	if len(path) > maxSocketPath {
+		return "", fmt.Errorf("%s is longer than a socket's path may be, %d bytes", path, maxSocketPath)
+	}
+	return path, err
+}
+
+func parseLogLevel(text string) (hclog.Level, error) {
+	name, err := oneOf("trace", "debug", "info", "warn", "error")(text)
+	return hclog.LevelFromString(name), err
+}
+
+func parseDevice(text string) (string, error) {
+	text = strings.TrimSpace(text)
+	_, err := ibport.ParseSelector(text)
+	return text, err
+}
+
+func parseDescription(text string) (string, error) {
+	if len(text) > ioc.MaxIDLength || strings.ContainsFunc(text, unicode.IsControl) {
+		return "", fmt.Errorf("%q must be one line of at most %d bytes", text, ioc.MaxIDLength)
+	}
+	return text, nil
+}
+
+func parseBlockSize(text string) (int, error) {
+	size, err := ParseSize(text)
+	if err != nil || size != 512 && size != 4096 {
+		return 0, fmt.Errorf("%q is neither 512 nor 4096", text)
+	}
+	return int(size), nil
+}
+
+func parseLogFormat(text string) (isJSON bool, err error) {
+	format, err := oneOf("text", "json")(text)
+	return format == "json", err
+}
+
+func parseServicePort(text string) (uint16, error) {
+	port, err := integerFrom(1, 65535)(text)
+	return uint16(port), err
+}
+
+// pointerTo is for a key whose absence differs from each of its values.
+func pointerTo[T any](parse func(string) (T, error)) func(string) (*T, error) {
+	return func(text string) (*T, error) {
+		value, err := parse(text)
+		return &value, err
 	}
 }

@@ -1,0 +1,62 @@
+package config
+
+import "slices"
+
+// Draft is a configuration whose values have been read one by one, but not checked together.
+type Draft struct {
+	// Sources are the files that were read, the main one first.
+	Sources []Source
+
+	report
+	readable  bool            // every file was read, and its syntax is sound enough to check the rest
+	settings  decoded[Config] // without its blocks, which follow
+	listeners []decoded[Listener]
+	disks     []decoded[Disk]
+	targets   []decodedTarget
+}
+
+// decoded is the value of a block, with where it came from.
+type decoded[T any] struct {
+	origin
+	value T
+}
+
+type decodedTarget struct {
+	decoded[Target]
+	luns       []decodedLUN
+	initiators []decodedInitiator
+}
+
+type decodedInitiator struct {
+	decoded[Initiator]
+	everyone bool // any = true
+	luns     []decodedLUN
+}
+
+type decodedLUN struct {
+	place
+	number uint16
+	value  LUN
+}
+
+// origin says where a block and its keys are written.
+type origin struct {
+	place
+	title     string
+	keyLines  map[string]int
+	wrongKeys []string // their errors have been reported, so checks that depend on them keep quiet
+}
+
+func (o origin) has(key string) bool { return o.keyLines[key] != 0 }
+
+// at is the place of a key or, without that key, of the block.
+func (o origin) at(key string) place {
+	if o.has(key) {
+		return place{o.file, o.keyLines[key]}
+	}
+	return o.place
+}
+
+func (o origin) anyWrong(keys ...string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool { return slices.Contains(o.wrongKeys, key) })
+}

@@ -1,0 +1,93 @@
+package config
+
+import (
+	"net/netip"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+// These tables say which keys each block has. To add a key, give the block's type a field and its table a row.
+// A rule that involves other keys goes in check*.go.
+
+const (
+	maxSerial, maxVendor, maxProduct = 64, 8, 16
+
+	maxSocketPath = 107 // the kernel's limit
+	maxChannels   = 1 << 20
+)
+
+// socketKey is apart, since it is read even from a file that is broken elsewhere.
+var socketKey = field("control_socket", pathValue(parseSocket), func(c *Config) *string { return &c.ControlSocket })
+
+var topKeys = []key[Config]{
+	field("state_dir", pathValue(parsePath), func(c *Config) *string { return &c.StateDir }),
+	field("metrics", quotedValue(parseAddress), func(c *Config) *netip.AddrPort { return &c.Metrics }),
+}
+
+var logKeys = []key[Config]{
+	field("level", quotedValue(parseLogLevel), func(c *Config) *hclog.Level { return &c.LogLevel }),
+	field("format", quotedValue(parseLogFormat), func(c *Config) *bool { return &c.LogJSON }),
+}
+
+var limitKeys = []key[Config]{
+	field("channels", bareOrQuoted(integerFrom(1, maxChannels)), func(c *Config) *int { return &c.Limits.Channels }),
+	field("channels_per_host", bareOrQuoted(integerFrom(1, maxChannels)), func(c *Config) *int { return &c.Limits.ChannelsPerHost }),
+	field("buffer_memory", bareOrQuoted(ParseSize), func(c *Config) *int64 { return &c.Limits.BufferBytes }),
+	field("buffer_memory_per_host", bareOrQuoted(ParseSize), func(c *Config) *int64 { return &c.Limits.BufferBytesPerHost }),
+}
+
+var ibListenerKeys = []key[Listener]{
+	field("service_port", bareOrQuoted(parseServicePort), func(l *Listener) *uint16 { return &l.ServicePort }),
+	list("devices", quotedValue(parseDevice), "no port would be served; leave it out to serve all", func(l *Listener) *[]string { return &l.Devices }),
+}
+
+var ipListenerKeys = []key[Listener]{
+	field("address", quotedValue(parseAddress), func(l *Listener) *netip.AddrPort { return &l.Address }),
+}
+
+// Each of diskKeys is also a flag of `srptd disk add`, and so needs help.
+var diskKeys = []key[Disk]{
+	field("path", pathValue(parsePath), func(d *Disk) *string { return &d.Path }).
+		help("the file or block device at `PATH`"),
+	field("type", quotedValue(oneOf(File, Memory, Null)), func(d *Disk) *string { return &d.Type }).
+		help("`TYPE` is file or, with a size and no path, memory or null"),
+	field("size", bareOrQuoted(ParseSize), func(d *Disk) *int64 { return &d.Size }).
+		help("create or grow a sparse file to `SIZE`, like 100G"),
+	field("block_size", bareOrQuoted(parseBlockSize), func(d *Disk) *int { return &d.BlockSize }).
+		help("`BYTES` in a logical block, 512 or 4096"),
+	field("read_only", boolValue, func(d *Disk) *bool { return &d.ReadOnly }).
+		help("refuse writes from every host"),
+	field("direct", boolValue, func(d *Disk) *bool { return &d.Direct }).
+		help("bypass the server's page cache"),
+	field("write_cache", boolValue, func(d *Disk) *bool { return &d.WriteCache }).
+		help("with =false, put each write on stable storage before it is acknowledged"),
+	field("unmap", boolValue, func(d *Disk) *bool { return &d.Unmap }).
+		help("with =false, do not let hosts free space"),
+	field("serial", quotedValue(asciiUpTo(maxSerial)), func(d *Disk) *string { return &d.Serial }).
+		help("the unit serial number, `TEXT` of up to 64 characters"),
+	field("naa", quotedValue(parseNAA).warning(warnOfNAA), func(d *Disk) *string { return &d.NAA }).
+		help("the NAA `ID`, in place of the one that the serial gives"),
+	field("vendor", quotedValue(asciiUpTo(maxVendor)), func(d *Disk) *string { return &d.Vendor }).
+		help("the vendor that hosts see, `TEXT` of up to 8 characters"),
+	field("product", quotedValue(asciiUpTo(maxProduct)), func(d *Disk) *string { return &d.Product }).
+		help("the product that hosts see, `TEXT` of up to 16 characters"),
+}
+
+var targetKeys = []key[Target]{
+	field("ioc_guid", quotedValue(parseGUID), func(t *Target) *uint64 { return &t.IOCGUID }),
+	field("id_ext", quotedValue(pointerTo(parseID)), func(t *Target) **uint64 { return &t.IDExt }),
+	field("description", quotedValue(parseDescription), func(t *Target) *string { return &t.Description }),
+}
+
+const neverMatches = "the block can never match"
+
+var initiatorKeys = []key[Initiator]{
+	list("guids", quotedValue(parseGUID), neverMatches, func(i *Initiator) *[]uint64 { return &i.GUIDs }),
+	list("addresses", quotedValue(parsePrefix), neverMatches, func(i *Initiator) *[]netip.Prefix { return &i.Addresses }),
+	list("port_ids", quotedValue(parsePortID).warning(warnOfPortID), neverMatches, func(i *Initiator) *[]PortID { return &i.PortIDs }),
+}
+
+var lunKeys = []key[LUN]{
+	field("disk", diskName, func(l *LUN) *string { return &l.Disk }),
+	field("read_only", boolValue, func(l *LUN) *bool { return &l.ReadOnly }),
+}
