@@ -1,204 +1,120 @@
 package store
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
 
-var errTruncated = fmt.Errorf("it was truncated while in use, so %w", ErrDataLost)
-
 // File is a Store on a regular file, a block device or anonymous memory. It has every optional ability.
-// Once it finds that it has been truncated, every call fails. Once the kernel has lost a cached write, reads do.
+// Once it finds that it has been truncated, every call fails. Once the kernel has lost a cached write,
+// reads, flushes and durable writes do.
 //
 // Grow, MakeWritable and Close must not run at the same time as each other.
 type File struct {
-	// held carries a file's lock and does the flushing. Linux reports a write-back error once to each
-	// open file, so a durable write on fd cannot use up the report that Flush needs.
-	held   *os.File
-	heldFD int
-	opened []*os.File              // the others, with earlier ones that a call may still be using
-	fd     atomic.Int32            // for reads and writes
-	claim  atomic.Pointer[os.File] // keeps others off a block device
+	backing         // what it lies on; fixed once it is open
+	descriptors     // the open files, which also keep other users out
+	truncationGuard // the size, and whether the file has ever been shorter
 
-	device, direct, inMemory bool
-	sector                   int64 // what fallocate must be aligned to
-	geometry                 Geometry
-	bounces                  sync.Pool
-	window                   window
-	asyncOnce                sync.Once
-	async                    *asyncReader // nil until a direct read needs it
+	writeBack atomic.Pointer[writeBackWatch] // nil unless writes go through the page cache
+	mapping   mapping                        // used only in memory
+	noDiscard atomic.Bool
 
-	size                atomic.Int64 // the largest that Size has returned
-	truncated           atomic.Bool
-	writeBack           atomic.Pointer[writeBackWatch] // nil unless writes go through a cache
-	writable, noDiscard atomic.Bool
+	// Linux tells only one caller that a flush failed. So flushes take turns, and the first failure is kept.
+	flushing   sync.Mutex
+	flushError atomic.Pointer[error]
 
-	noQuickReads atomic.Bool // the file refused RWF_NOWAIT
-	quickWrites  atomic.Bool // it took that for a write
-	firstWrite   sync.Once
-}
-
-// Size implements [Store]. It notices growth from outside.
-func (f *File) Size() (int64, error) {
-	size, err := f.Measure()
-	if known := f.size.Load(); size > known {
-		f.size.CompareAndSwap(known, size)
-	}
-	return size, err
-}
-
-// Measure is Size for a caller that will not use any growth. Undoing growth that Size has not returned is no truncation.
-func (f *File) Measure() (int64, error) {
-	known := f.size.Load()
-	size, err := unix.Seek(f.heldFD, 0, io.SeekEnd)
-	if err != nil {
-		return 0, f.wrap("measure", err)
-	}
-	if size < known {
-		f.truncated.Store(true)
-	}
-	if f.truncated.Load() {
-		return 0, f.wrap("use", errTruncated)
-	}
-	return size, nil
-}
-
-// checkIntact comes before each change: a write past the end would extend a truncated file,
-// and the lost data would then read as zeros.
-func (f *File) checkIntact() error {
-	_, err := f.Measure()
-	return err
-}
-
-// Grow raises the size to at least size bytes. It fails if that would need a device or a read-only file to grow.
-func (f *File) Grow(size int64) error {
-	now, err := f.Size()
-	switch {
-	case err != nil || now >= size:
-		return err
-	case f.device:
-		return fmt.Errorf("%s is a device of %d bytes and cannot be grown to %d", f.held.Name(), now, size)
-	case !f.writable.Load():
-		return fmt.Errorf("%s is read-only and cannot be grown from %d bytes to %d", f.held.Name(), now, size)
-	}
-	if err := unix.Ftruncate(int(f.fd.Load()), size); err != nil {
-		return f.wrap("grow", err)
-	}
-	_, err = f.Size()
-	return err
+	asyncOnce sync.Once
+	async     *asyncReader // nil until a direct read needs it
 }
 
 // Read implements [Store].
 func (f *File) Read(buffers [][]byte, offset int64) error {
-	if f.copyMapped(buffers, offset, false) {
+	copied := f.copyMapped(reading, buffers, offset)
+	if copied {
 		return nil
 	}
-	if f.truncated.Load() {
-		return f.wrap("read", errTruncated)
-	}
-	err := f.transfer(unix.SYS_PREADV2, buffers, offset, 0)
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		if cause := f.checkIntact(); cause != nil {
-			return cause
-		}
-	}
-	return f.wrap("read", cmp.Or(f.writeBack.Load().check(), err))
+	return f.afterRead(f.transfer(reading, buffers, offset))
 }
 
 // Write implements [Store].
-func (f *File) Write(buffers [][]byte, offset int64) error { return f.write(buffers, offset, 0) }
+func (f *File) Write(buffers [][]byte, offset int64) error { return f.write(writing, buffers, offset) }
 
 // WriteDurable implements [DurableWriter].
 func (f *File) WriteDurable(buffers [][]byte, offset int64) error {
-	return f.write(buffers, offset, unix.RWF_DSYNC)
-}
-
-func (f *File) write(buffers [][]byte, offset int64, flags int) error {
-	if f.copyMapped(buffers, offset, true) { // which, unlike the system call, cannot extend a truncated file
-		return nil
+	if !f.writeBack.Load().isBlind() {
+		return f.afterDurableWrite(f.write(writingDurably, buffers, offset))
 	}
-	if err := f.checkIntact(); err != nil {
+	if err := f.Write(buffers, offset); err != nil {
 		return err
 	}
-	if !f.direct && !f.inMemory && flags == 0 {
-		// TryWrite cannot find this out itself: where the flag is refused, as on NFS, checkIntact may block.
-		f.firstWrite.Do(func() {
-			f.quickWrites.Store(!refusesNoWait(f.transfer(unix.SYS_PWRITEV2, buffers, offset, unix.RWF_NOWAIT)))
-		})
-	}
-	return f.wrap("write", f.transfer(unix.SYS_PWRITEV2, buffers, offset, flags))
+	return f.Flush()
 }
 
-// TryRead implements [TryReader]. It succeeds in memory, and on a hit in the page cache.
-func (f *File) TryRead(buffers [][]byte, offset int64) bool {
-	if f.inMemory {
-		return f.Read(buffers, offset) == nil
+func (f *File) write(op operation, buffers [][]byte, offset int64) error {
+	atEnd := f.touchesLastPage(offset, total(buffers))
+	if atEnd {
+		f.lastPage.Lock()
+		defer f.lastPage.Unlock()
 	}
-	if f.direct || f.noQuickReads.Load() || f.truncated.Load() {
+	copied := f.copyMapped(op, buffers, offset) // which, unlike a system call, cannot extend a file
+	switch {
+	case copied:
+		return nil
+	case atEnd:
+		return f.writeAtEnd(op, buffers, offset)
+	}
+	return f.writeChecked(op, buffers, offset)
+}
+
+func (f *File) writeChecked(op operation, buffers [][]byte, offset int64) error {
+	if err := f.beforeWrite(); err != nil {
+		return err
+	}
+	return f.afterWrite(f.transfer(op, buffers, offset))
+}
+
+// TryRead implements [TryReader]. It succeeds only in memory. Any call on other storage can sleep,
+// even with RWF_NOWAIT: a read may start read-ahead or update the access time.
+func (f *File) TryRead(buffers [][]byte, offset int64) bool {
+	if !f.inMemory {
 		return false
 	}
-	err := f.transfer(unix.SYS_PREADV2, buffers, offset, unix.RWF_NOWAIT)
-	if refusesNoWait(err) {
-		f.noQuickReads.Store(true)
-	}
-	return err == nil && f.writeBack.Load().check() == nil
+	return f.Read(buffers, offset) == nil
 }
 
-// TryWrite implements [TryWriter]. It succeeds in memory, and where the page cache can promise not to wait.
+// TryWrite implements [TryWriter]. It succeeds only in memory. A write to a frozen file system sleeps even with RWF_NOWAIT.
 func (f *File) TryWrite(buffers [][]byte, offset int64) bool {
-	if f.inMemory {
-		return f.Write(buffers, offset) == nil
+	if !f.inMemory {
+		return false
 	}
-	return f.quickWrites.Load() && f.checkIntact() == nil && f.transfer(unix.SYS_PWRITEV2, buffers, offset, unix.RWF_NOWAIT) == nil
-}
-
-func refusesNoWait(err error) bool {
-	return errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EINVAL)
+	return f.Write(buffers, offset) == nil
 }
 
 // Flush implements [Store].
 func (f *File) Flush() error {
-	if err := f.checkIntact(); err != nil || !f.writable.Load() {
-		return err
+	if !f.writable.Load() {
+		return f.checkSize()
 	}
 	f.stampMappedWrites()
-	return f.wrap("flush", uninterrupted(func() error { return unix.Fdatasync(f.heldFD) }))
+	f.flushing.Lock()
+	defer f.flushing.Unlock()
+	return f.afterFlush(uninterrupted(func() error { return unix.Fdatasync(f.heldFD) }))
 }
 
 // Close implements [Store]. It does not flush.
 func (f *File) Close() error {
 	f.stampMappedWrites()
-	f.window.close()
+	f.mapping.close()
 	if f.async != nil {
 		f.async.close()
 		f.async = nil
 	}
-	f.fd.Store(-1)
-	f.heldFD = -1
 	f.writeBack.Store(nil)
-	var err error
-	if claim := f.claim.Swap(nil); claim != nil {
-		err = claim.Close()
-	}
-	for _, file := range f.opened {
-		err = errors.Join(err, file.Close())
-	}
-	return errors.Join(err, f.held.Close())
-}
-
-func (f *File) wrap(op string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &fs.PathError{Op: op, Path: f.held.Name(), Err: err}
+	f.removeMarks()
+	return f.closeAll()
 }
 
 func uninterrupted(call func() error) error {

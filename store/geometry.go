@@ -13,6 +13,15 @@ import (
 // maxPhysicalBlock caps a file's preferred I/O size, which on NFS or ZFS is more than hosts accept as a block.
 const maxPhysicalBlock = 4096
 
+// backing is what a File lies on, and how it is reached.
+type backing struct {
+	device   bool  // a block device, not a regular file
+	inMemory bool  // on tmpfs, or anonymous
+	direct   bool  // reads and writes bypass the page cache
+	sector   int64 // what fallocate must be aligned to
+	geometry Geometry
+}
+
 // Geometry implements [Describer].
 func (f *File) Geometry() Geometry {
 	g := f.geometry
@@ -26,7 +35,8 @@ func (f *File) describe() error {
 	if err := unix.Fstat(f.heldFD, &stat); err != nil {
 		return f.wrap("stat", err)
 	}
-	if f.device = stat.Mode&unix.S_IFMT == unix.S_IFBLK; f.device {
+	f.device = stat.Mode&unix.S_IFMT == unix.S_IFBLK
+	if f.device {
 		f.describeDevice(queueOf(uint64(stat.Rdev))) //nolint:unconvert // 32 bits on some machines
 		return nil
 	}

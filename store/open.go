@@ -27,7 +27,8 @@ func Open(path string, options FileOptions) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{held: held, heldFD: int(held.Fd()), direct: options.Direct}
+	f := newFile(held)
+	f.direct = options.Direct
 	if err := f.setUp(options); err != nil {
 		_ = f.Close() // nothing was written
 		return nil, err
@@ -41,7 +42,7 @@ func NewMemory(size int64) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("creating a memory store: %w", err)
 	}
-	f := &File{held: os.NewFile(uintptr(fd), "memory"), heldFD: fd}
+	f := newFile(os.NewFile(uintptr(fd), "memory"))
 	f.fd.Store(int32(fd))
 	f.writable.Store(true)
 	if err := errors.Join(f.describe(), f.Grow(size)); err != nil {
@@ -49,6 +50,10 @@ func NewMemory(size int64) (*File, error) {
 		return nil, err
 	}
 	return f, nil
+}
+
+func newFile(held *os.File) *File {
+	return &File{descriptors: descriptors{held: held, heldFD: int(held.Fd())}}
 }
 
 // hold opens path. A regular file is locked, and created if the options allow.
@@ -76,7 +81,8 @@ func hold(path string, options FileOptions) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = lock(file); err == nil && flags&os.O_CREATE != 0 {
+	err = lock(file)
+	if err == nil && flags&os.O_CREATE != 0 {
 		err = durable.Sync(filepath.Dir(path)) // the name must last as the data will
 	}
 	if err != nil {
@@ -140,7 +146,7 @@ func (f *File) reopen(writable bool) error {
 		if err != nil {
 			return err
 		}
-		f.writeBack.Store(&writeBackWatch{fd: int(watched.Fd())})
+		f.writeBack.Store(newWriteBackWatch(int(watched.Fd())))
 	}
 	size, err := f.Measure()
 	if err != nil {
@@ -154,43 +160,8 @@ func (f *File) reopen(writable bool) error {
 	f.fd.Store(int32(file.Fd()))
 	f.writable.Store(writable)
 	if writable && !f.device {
-		f.noDiscard.Store(errors.Is(f.fallocate(punchHole, size, 1), errors.ErrUnsupported))
+		err := f.fallocate(punchHole, size, 1) // past the end, where it changes nothing
+		f.noDiscard.Store(errors.Is(err, errors.ErrUnsupported))
 	}
 	return nil
-}
-
-// openAgain returns another open file for the one that is held. Close closes it.
-func (f *File) openAgain(flags int) (*os.File, error) {
-	file, err := os.OpenFile(f.held.Name(), flags, 0)
-	if err != nil {
-		return nil, err
-	}
-	f.opened = append(f.opened, file)
-
-	before, errBefore := f.held.Stat()
-	now, errNow := file.Stat()
-	if err := errors.Join(errBefore, errNow); err != nil {
-		return nil, err
-	}
-	if !os.SameFile(before, now) {
-		return nil, fmt.Errorf("%s has been replaced since it was opened", f.held.Name())
-	}
-	return file, nil
-}
-
-// claimDevice opens the device exclusively. Linux allows one claim at a time, so an earlier, read-only one has to go first.
-func (f *File) claimDevice(flags int) error {
-	path, earlier := f.held.Name(), f.claim.Swap(nil)
-	if earlier != nil {
-		_ = earlier.Close() // it was never used
-	}
-	claim, err := os.OpenFile(path, flags|os.O_EXCL, 0)
-	if err != nil && earlier != nil {
-		claim, _ = os.OpenFile(path, os.O_RDONLY|os.O_EXCL, 0) // err already says that the change failed
-	}
-	f.claim.Store(claim)
-	if errors.Is(err, unix.EBUSY) {
-		return fmt.Errorf("%s is in use: mounted, part of another device, or held by another disk or program: %w", path, unix.EBUSY)
-	}
-	return err
 }

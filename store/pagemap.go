@@ -10,7 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const groupPages = 64 // a bit of one word for each
+// groupPages is how many pages share one word of a pageMap, with a bit each.
+const groupPages = 64
 
 // pageMap remembers which pages of a mapping exist, so that the kernel is asked only once.
 // It can miss a hole that another program punches. A transfer then fills that hole, which costs space and no data.
@@ -36,7 +37,8 @@ func (m *pageMap) lookUp(offset int64) { m.exist(offset, offset+1) }
 
 func (m *pageMap) samePage(a, b int64) bool { return a>>m.shift == b>>m.shift }
 
-// exist reports whether there are bytes from start to end, in the mapping and with no hole.
+// exist reports whether the range from start to end is not empty, lies in the mapping and has no hole.
+// It asks the kernel about pages that it does not know.
 func (m *pageMap) exist(start, end int64) bool {
 	if start >= end || end > int64(len(m.mem)) {
 		return false
@@ -44,7 +46,12 @@ func (m *pageMap) exist(start, end int64) bool {
 	first, last := start>>m.shift, (end-1)>>m.shift
 	for group := first / groupPages; group <= last/groupPages; group++ {
 		wanted := pagesOf(group, first, last)
-		if missing := wanted &^ m.groups[group].Load(); missing != 0 && !m.learn(group, missing) {
+		unknown := wanted &^ m.groups[group].Load()
+		if unknown == 0 {
+			continue
+		}
+		found := m.learn(group, unknown)
+		if !found {
 			return false
 		}
 	}
@@ -54,11 +61,11 @@ func (m *pageMap) exist(start, end int64) bool {
 // learn reports whether the wanted pages of a group exist. If so, it notes their neighbours too.
 func (m *pageMap) learn(group int64, wanted uint64) bool {
 	// Asking about one page is much cheaper, and in a sparse file usually settles it.
-	if inMemory(m.span(group*groupPages+int64(bits.TrailingZeros64(wanted)), 1)) == 0 {
+	if residentPages(m.span(group*groupPages+int64(bits.TrailingZeros64(wanted)), 1)) == 0 {
 		return false
 	}
 	whole := m.span(group*groupPages, groupPages)
-	found := inMemory(whole)
+	found := residentPages(whole)
 	if found == math.MaxUint64 {
 		_ = unix.Madvise(whole, unix.MADV_POPULATE_READ) // only saves page faults; Linux before 5.14 refuses
 	}
@@ -70,8 +77,8 @@ func (m *pageMap) span(first, pages int64) []byte {
 	return m.mem[first<<m.shift : min((first+pages)<<m.shift, int64(len(m.mem)))]
 }
 
-// inMemory returns a bit for each page of span that is in memory.
-func inMemory(span []byte) (found uint64) {
+// residentPages returns a bit for each page of span that is in memory.
+func residentPages(span []byte) (found uint64) {
 	var states [groupPages]byte
 	if _, _, errno := unix.Syscall(unix.SYS_MINCORE, address(span), uintptr(len(span)), uintptr(unsafe.Pointer(&states))); errno != 0 {
 		return 0

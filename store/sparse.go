@@ -18,7 +18,7 @@ func (f *File) Discard(offset, length int64) error {
 	if !f.geometry.DiscardLeavesData {
 		return f.clearRange("discard", punchHole, offset, length)
 	}
-	if err := f.checkIntact(); err != nil {
+	if err := f.beforeWrite(); err != nil {
 		return err
 	}
 	start, end := f.wholeSectors(offset, length)
@@ -39,15 +39,12 @@ func (f *File) Zero(offset, length int64) error {
 
 // clearRange makes a range read as zeros. A device does that only for whole sectors, so the edges are written.
 func (f *File) clearRange(op string, mode uint32, offset, length int64) error {
-	if err := f.checkIntact(); err != nil {
+	if err := f.beforeWrite(); err != nil {
 		return err
 	}
 	start, end := f.wholeSectors(offset, length)
 	if start < end {
-		f.forgetPages(start, end)
-		err := f.fallocate(mode, start, end-start)
-		f.forgetPages(start, end) // a transfer nearby may have noted them again
-		if err != nil {
+		if err := f.clearSectors(mode, start, end); err != nil {
 			return f.wrap(op, err)
 		}
 	}
@@ -57,6 +54,16 @@ func (f *File) clearRange(op string, mode uint32, offset, length int64) error {
 	return errors.Join(
 		f.Write([][]byte{make([]byte, start-offset)}, offset),
 		f.Write([][]byte{make([]byte, offset+length-end)}, end))
+}
+
+func (f *File) clearSectors(mode uint32, start, end int64) error {
+	if f.touchesLastPage(start, end-start) {
+		f.lastPage.Lock()
+		defer f.lastPage.Unlock()
+	}
+	f.forgetPages(start, end)
+	defer f.forgetPages(start, end) // a transfer nearby may have noted them again
+	return f.fallocate(mode, start, end-start)
 }
 
 // wholeSectors shrinks a range to sector boundaries, perhaps to nothing.
@@ -80,7 +87,7 @@ func (f *File) clearingFD() int {
 // Extent implements [ExtentMapper]. A block device is one run of data.
 func (f *File) Extent(offset int64) (length int64, mapped bool, err error) {
 	length, mapped, err = f.extent(offset)
-	return length, mapped, cmp.Or(f.wrap("map", f.writeBack.Load().check()), err) // a lost write may have left a hole
+	return length, mapped, cmp.Or(f.afterRead(nil), err) // lost data may have left a hole
 }
 
 func (f *File) extent(offset int64) (length int64, mapped bool, err error) {

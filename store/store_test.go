@@ -10,13 +10,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-
-	"pgregory.net/rapid"
 )
 
 const testSize = 1 << 20
 
-func must(t rapid.TB, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -41,59 +39,6 @@ func eachKind(t *testing.T, test func(*testing.T, *File)) {
 		must(t, err)
 		test(t, f)
 		must(t, f.Close())
-	})
-}
-
-// Any mix of calls, with vectors of any shape, agrees with a plain array.
-func TestAgainstAnArray(t *testing.T) {
-	eachKind(t, func(t *testing.T, f *File) {
-		want, block := make([]byte, testSize), max(f.Geometry().Alignment, 512)
-		counting := make([]byte, testSize+251)
-		for i := range counting {
-			counting[i] = byte(i % 251)
-		}
-		rapid.Check(t, func(t *rapid.T) {
-			offset := rapid.IntRange(0, testSize/block-1).Draw(t, "block") * block
-			length := rapid.IntRange(1, (testSize-offset)/block).Draw(t, "blocks") * block
-			data := alignedBytes(length+1, 4096)[rapid.IntRange(0, 1).Draw(t, "skew"):][:length]
-			piece := rapid.SampledFrom([]int{333, 4096, testSize}).Draw(t, "piece")
-			vector := append([][]byte{nil}, slices.Collect(slices.Chunk(data, piece))...)
-			copy(data, counting[rapid.IntRange(0, 250).Draw(t, "pattern"):])
-
-			at := int64(offset)
-			switch rapid.IntRange(0, 4).Draw(t, "call") {
-			case 0:
-				must(t, f.Write(vector, at))
-			case 1:
-				must(t, f.WriteDurable(vector[:1], at))
-				must(t, f.WriteDurable([][]byte{data}, at))
-			case 2:
-				if !f.TryWrite(vector, at) {
-					must(t, f.Write(vector, at))
-				}
-			case 3:
-				must(t, f.Discard(at, int64(length)))
-				clear(data)
-			case 4:
-				clear(data)
-				if err := f.Zero(at, int64(length)); errors.Is(err, errors.ErrUnsupported) {
-					must(t, f.Write(vector, at))
-				} else {
-					must(t, err)
-				}
-			}
-			copy(want[offset:], data)
-
-			copy(data, counting[251:])
-			if !f.TryRead(vector, at) {
-				must(t, f.Read(vector, at))
-			}
-			all := make([]byte, testSize)
-			must(t, f.Read([][]byte{all}, 0))
-			if !bytes.Equal(all, want) || !bytes.HasPrefix(want[offset:], data) {
-				t.Fatal("the store and the array differ")
-			}
-		})
 	})
 }
 
@@ -150,13 +95,16 @@ func TestGrowthThatWasNotReportedCanBeUndone(t *testing.T) {
 	})
 }
 
-// Measuring can block on a network file system. Here it would find the truncation.
-func TestTryWriteAsksNothingOfAnUnknownFileSystem(t *testing.T) {
-	f := open(t, tempPath(t), FileOptions{Size: testSize})
+func TestQuickCallsLeaveStorageAlone(t *testing.T) {
+	f, block := open(t, tempPath(t), FileOptions{Size: testSize}), [][]byte{make([]byte, 512)}
 	f.inMemory = false // whatever holds the temporary folder
+	must(t, errors.Join(f.Write(block, 0), f.Read(block, 0)))
+	if f.TryRead(block, 0) || f.TryWrite(block, 0) {
+		t.Error("a cached page was used")
+	}
 	must(t, f.held.Truncate(0))
-	if f.TryWrite([][]byte{make([]byte, 512)}, 0) || f.truncated.Load() {
-		t.Error("it used the file")
+	if f.TryRead(block, 0) || f.TryWrite(block, 0) || f.truncated.Load() {
+		t.Error("the file was measured")
 	}
 }
 
@@ -214,18 +162,11 @@ func TestLongVectorsAllocateNothing(t *testing.T) {
 	allocations := testing.AllocsPerRun(20, func() {
 		must(t, f.Write(vector, 0))
 		must(t, f.Read(vector, 0))
+		must(t, f.Write(vector[:1], testSize-pageSize))
 		f.TryRead(vector, 0)
 		f.TryWrite(vector, 0)
 	})
 	if allocations != 0 {
 		t.Errorf("%v allocations", allocations)
-	}
-}
-
-func TestNullReadsZeros(t *testing.T) {
-	n, b := NewNull(512), bytes.Repeat([]byte{1}, 512)
-	must(t, n.Write([][]byte{b}, 0))
-	if !n.TryRead([][]byte{b[:100], b[100:]}, 0) || !bytes.Equal(b, make([]byte, 512)) {
-		t.Error("the buffers kept their old bytes")
 	}
 }

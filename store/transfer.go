@@ -2,6 +2,7 @@ package store
 
 import (
 	"io"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -10,24 +11,43 @@ import (
 const (
 	iovecsPerCall = 64
 	bounceBytes   = 256 << 10
+	maxAlignment  = 64 << 10 // Linux's largest sector
 )
 
-// transfer does preadv2 or pwritev2 on all of buffers.
-func (f *File) transfer(call uintptr, buffers [][]byte, offset int64, flags int) error {
-	if f.direct && !aligned(buffers, f.geometry.Alignment) {
-		return f.bounce(call, buffers, offset, flags)
+// operation is what a transfer does.
+type operation int
+
+const (
+	reading operation = iota
+	writing
+	writingDurably
+)
+
+// systemCall uses pwritev2 only for its flag, since qemu-user, which runs the big-endian tests, lacks it.
+func (op operation) systemCall() (number, flags uintptr) {
+	switch op {
+	case reading:
+		return unix.SYS_PREADV, 0
+	case writing:
+		return unix.SYS_PWRITEV, 0
 	}
-	return transferAll(call, int(f.fd.Load()), buffers, offset, flags)
+	return unix.SYS_PWRITEV2, unix.RWF_DSYNC
 }
 
-// transferAll makes the system call itself, since unix.Preadv2 allocates for a long vector.
-func transferAll(call uintptr, fd int, buffers [][]byte, offset int64, flags int) error {
-	// Without flags the older calls do the same, and qemu-user, which runs the big-endian tests, has only those.
-	if flags == 0 && call == unix.SYS_PREADV2 {
-		call = unix.SYS_PREADV
-	} else if flags == 0 {
-		call = unix.SYS_PWRITEV
+// transfer has the kernel read or write all of buffers. The caller makes the checks of checks.go.
+func (f *File) transfer(op operation, buffers [][]byte, offset int64) error {
+	if op != reading {
+		f.beforeKernelWrites()
 	}
+	if f.direct && !aligned(buffers, f.geometry.Alignment) {
+		return bounce(op, int(f.fd.Load()), buffers, offset)
+	}
+	return transferAll(op, int(f.fd.Load()), buffers, offset)
+}
+
+// transferAll makes the system call itself, since unix.Preadv allocates for a long vector.
+func transferAll(op operation, fd int, buffers [][]byte, offset int64) error {
+	call, flags := op.systemCall()
 	var iovecs [iovecsPerCall]unix.Iovec
 	for rest := (cursor{buffers: buffers}); ; {
 		count := 0
@@ -43,7 +63,7 @@ func transferAll(call uintptr, fd int, buffers [][]byte, offset int64, flags int
 			return nil
 		}
 		n, _, errno := unix.Syscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&iovecs)), uintptr(count),
-			uintptr(offset), uintptr(offset>>32), uintptr(flags))
+			uintptr(offset), uintptr(offset>>32), flags)
 		switch {
 		case errno == unix.EINTR:
 			continue
@@ -59,28 +79,27 @@ func transferAll(call uintptr, fd int, buffers [][]byte, offset int64, flags int
 	}
 }
 
-// bounce does direct I/O for unaligned buffers, through an aligned one.
-func (f *File) bounce(call uintptr, buffers [][]byte, offset int64, flags int) error {
-	space, ok := f.bounces.Get().(*[bounceBytes]byte)
-	if !ok {
-		space = (*[bounceBytes]byte)(alignedBytes(bounceBytes, f.geometry.Alignment))
-	}
-	defer f.bounces.Put(space)
+var bounceBuffers = sync.Pool{New: func() any { return (*[bounceBytes]byte)(alignedBytes(bounceBytes, maxAlignment)) }}
 
-	left := total(buffers)
-	for rest := (cursor{buffers: buffers}); left > 0; {
-		part := space[:min(left, bounceBytes)]
-		for n := 0; call == unix.SYS_PWRITEV2 && n < len(part); {
-			n += copy(part[n:], rest.next(len(part)-n))
+func getBounceBuffer() *[bounceBytes]byte { return bounceBuffers.Get().(*[bounceBytes]byte) }
+
+// bounce does direct I/O for unaligned buffers, through an aligned one.
+func bounce(op operation, fd int, buffers [][]byte, offset int64) error {
+	space := getBounceBuffer()
+	defer bounceBuffers.Put(space)
+
+	rest := cursor{buffers: buffers}
+	for end := offset + total(buffers); offset < end; offset += bounceBytes {
+		part := space[:min(end-offset, bounceBytes)]
+		if op != reading {
+			rest.copyTo(part)
 		}
-		if err := transferAll(call, int(f.fd.Load()), [][]byte{part}, offset, flags); err != nil {
+		if err := transferAll(op, fd, [][]byte{part}, offset); err != nil {
 			return err
 		}
-		for n := 0; call == unix.SYS_PREADV2 && n < len(part); {
-			n += copy(rest.next(len(part)-n), part[n:])
+		if op == reading {
+			rest.copyFrom(part)
 		}
-		offset += int64(len(part))
-		left -= int64(len(part))
 	}
 	return nil
 }
@@ -124,4 +143,18 @@ func (c *cursor) next(limit int) []byte {
 		}
 	}
 	return nil
+}
+
+// copyTo fills b with the next bytes, of which there must be enough.
+func (c *cursor) copyTo(b []byte) {
+	for len(b) > 0 {
+		b = b[copy(b, c.next(len(b))):]
+	}
+}
+
+// copyFrom sets the next bytes, of which there must be enough, to b.
+func (c *cursor) copyFrom(b []byte) {
+	for len(b) > 0 {
+		b = b[copy(c.next(len(b)), b):]
+	}
 }

@@ -14,15 +14,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// fullMemory has no holes, so that its transfers go through the window.
+// fullMemory has no holes, so that its transfers go through the mapping.
 func fullMemory(t *testing.T) (*File, [][]byte) {
 	f, err := NewMemory(testSize)
 	must(t, err)
 	t.Cleanup(func() { must(t, f.Close()) })
 	all := [][]byte{bytes.Repeat([]byte{7}, testSize)}
 	must(t, f.Write(all, 0))
-	if !f.copyMapped(all, 0, false) {
-		t.Fatal("the window was not used")
+	if !f.copyMapped(reading, all, 0) {
+		t.Fatal("the mapping was not used")
 	}
 	return f, all
 }
@@ -54,7 +54,7 @@ func TestTransfersInMemoryFillNoHole(t *testing.T) {
 			must(t, f.Write([][]byte{part}, int64(offset)))
 		default:
 			got, before := make([]byte, len(part)), allocated()
-			if f.copyMapped([][]byte{got}, int64(offset), false) {
+			if f.copyMapped(reading, [][]byte{got}, int64(offset)) {
 				mapped++
 			} else {
 				must(t, f.Read([][]byte{got}, int64(offset)))
@@ -65,7 +65,7 @@ func TestTransfersInMemoryFillNoHole(t *testing.T) {
 		}
 	}
 	if mapped < 300 {
-		t.Errorf("only %d reads used the window", mapped)
+		t.Errorf("only %d reads used the mapping", mapped)
 	}
 }
 
@@ -112,7 +112,7 @@ func TestMappedWritesReachTheModificationTime(t *testing.T) {
 	}
 }
 
-func TestAnIdleWindowLeavesTheResidentSet(t *testing.T) {
+func TestAnIdleMappingLeavesTheResidentSet(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, all := fullMemory(t)
 		mapped := func() bool {
@@ -120,12 +120,12 @@ func TestAnIdleWindowLeavesTheResidentSet(t *testing.T) {
 			pagemap, err := os.Open("/proc/self/pagemap")
 			must(t, err)
 			defer func() { _ = pagemap.Close() }()
-			_, err = pagemap.ReadAt(entry[:], int64(address(f.window.mem))/int64(os.Getpagesize())*8)
+			_, err = pagemap.ReadAt(entry[:], int64(address(f.mapping.mem))/int64(os.Getpagesize())*8)
 			must(t, err)
 			return binary.NativeEndian.Uint64(entry[:])>>63 == 1
 		}
 		before := mapped()
-		time.Sleep(2*windowPeriod + time.Second)
+		time.Sleep(2*idlePeriod + time.Second)
 		if after := mapped(); !before || after {
 			t.Errorf("resident before: %v, after: %v", before, after)
 		}
@@ -154,10 +154,10 @@ func BenchmarkTransferInMemory(b *testing.B) {
 	}
 	for _, length := range []int64{4 << 10, 1 << 20} {
 		for name, call := range map[string]func([][]byte, int64) error{
-			"window read":  f.Read,
-			"window write": f.Write,
-			"kernel read":  func(v [][]byte, at int64) error { return f.transfer(unix.SYS_PREADV2, v, at, 0) },
-			"kernel write": func(v [][]byte, at int64) error { return f.transfer(unix.SYS_PWRITEV2, v, at, 0) },
+			"mapped read":  f.Read,
+			"mapped write": f.Write,
+			"kernel read":  func(v [][]byte, at int64) error { return f.transfer(reading, v, at) },
+			"kernel write": func(v [][]byte, at int64) error { return f.transfer(writing, v, at) },
 		} {
 			b.Run(fmt.Sprintf("%d KiB %s", length>>10, name), func(b *testing.B) {
 				buffers := [][]byte{data[:length]}

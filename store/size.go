@@ -1,0 +1,83 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+
+	"golang.org/x/sys/unix"
+)
+
+// Size implements [Store]. It notices growth from outside.
+func (f *File) Size() (int64, error) {
+	size, err := f.Measure()
+	if size > f.size.Load() {
+		f.acceptGrowth(size)
+	}
+	return size, err
+}
+
+// Measure is Size for a caller that will not use any growth. Undoing growth that Size has not returned is no truncation.
+func (f *File) Measure() (int64, error) {
+	known := f.size.Load()
+	size, err := unix.Seek(f.heldFD, 0, io.SeekEnd)
+	if err != nil {
+		return 0, f.wrap("measure", err)
+	}
+	if size < known {
+		f.truncated.Store(true)
+	}
+	if err := f.checkMark(); err != nil {
+		return 0, err
+	}
+	return size, nil
+}
+
+// Grow raises the size to at least size bytes. It fails if that would need a device or a read-only file to grow.
+func (f *File) Grow(size int64) error {
+	now, err := f.Size()
+	switch {
+	case err != nil || now >= size:
+		return err
+	case f.device:
+		return fmt.Errorf("%s is a device of %d bytes and cannot be grown to %d", f.held.Name(), now, size)
+	case !f.writable.Load():
+		return fmt.Errorf("%s is read-only and cannot be grown from %d bytes to %d", f.held.Name(), now, size)
+	}
+	if err := f.extend(size); err != nil {
+		return err
+	}
+	_, err = f.Size()
+	return err
+}
+
+// extend lengthens the file without hiding a truncation that comes just before.
+// The mark shows one that takes the whole last page, and that page's bytes show a smaller one.
+func (f *File) extend(size int64) error {
+	f.lastPage.Lock()
+	defer f.lastPage.Unlock()
+	f.markLastPage()
+	before, err := f.readLastPage()
+	if err != nil {
+		return err
+	}
+	if err := f.beforeWrite(); err != nil {
+		return err
+	}
+	f.beforeKernelWrites()
+	if err := unix.Ftruncate(int(f.fd.Load()), size); err != nil {
+		return f.wrap("grow", err)
+	}
+	after, err := f.readLastPage()
+	if err == nil && !bytes.Equal(before, after) {
+		f.truncated.Store(true)
+	}
+	return err
+}
+
+func (f *File) readLastPage() ([]byte, error) {
+	size := f.size.Load()
+	start := lastPageOf(size)
+	page := make([]byte, size-start)
+	return page, f.afterRead(transferAll(reading, f.heldFD, [][]byte{page}, start))
+}
