@@ -9,11 +9,12 @@ import (
 	"time"
 
 	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/daemon/storage"
 )
 
 // slowStore does not give its size, which attaching asks for, until it gets an outcome.
 type slowStore struct {
-	backing
+	storage.Backing
 	outcome chan error
 	closed  atomic.Bool
 }
@@ -22,12 +23,12 @@ func (s *slowStore) Size() (int64, error) {
 	if err := <-s.outcome; err != nil {
 		return 0, err
 	}
-	return s.backing.Size()
+	return s.Backing.Size()
 }
 
 func (s *slowStore) Close() error {
 	defer s.closed.Store(true)
-	return s.backing.Close()
+	return s.Backing.Close()
 }
 
 // slowRig is for a daemon whose first store is slow.
@@ -35,12 +36,12 @@ func slowRig(t *testing.T) (*rig, *slowStore) {
 	t.Setenv("TMPDIR", "/dev/shm") // the time-out covers the real opening too, which must not wait for a busy disk
 	r, slow := newRig(t), &slowStore{outcome: make(chan error, 1)}
 	r.env.storeTimeout = 500 * time.Millisecond
-	r.env.openStore = func(c config.Disk, size int64) (backing, error) {
-		b, err := openStore(c, size)
-		if err != nil || slow.backing != nil {
+	r.env.openStore = func(c config.Disk, size int64) (storage.Backing, error) {
+		b, err := storage.OpenBacking(c, size)
+		if err != nil || slow.Backing != nil {
 			return b, err
 		}
-		slow.backing = b
+		slow.Backing = b
 		return slow, nil
 	}
 	return r, slow
@@ -155,10 +156,10 @@ func TestUndoingANewFileSparesItsSuccessor(t *testing.T) {
 				r := newRig(t)
 				must(t, r.start("# no disk\n"))
 				prepare(r)
-				s, err := r.open(config.Disk{Type: config.File, Path: r.path("a.img"), Size: 1 << 20, BlockSize: 512})
-				must(t, err)
+				s := r.pool.Open(storage.OpenBacking, config.Disk{Type: config.File, Path: r.path("a.img"), Size: 1 << 20, BlockSize: 512})
+				must(t, r.wait(s.Opening()))
 				replace(r)
-				s.abandon()
+				must(t, r.wait(s.Abandon()))
 				if size := r.sizeOf("a.img"); size != 1<<20 {
 					t.Errorf("its size is now %d", size)
 				}

@@ -4,8 +4,6 @@ package daemon
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +14,8 @@ import (
 	"github.com/srptd/srptd/internal/advertise"
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
+	"github.com/srptd/srptd/internal/daemon/disk"
+	"github.com/srptd/srptd/internal/daemon/storage"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/srp"
 )
@@ -42,15 +42,16 @@ type Daemon struct {
 	srp        *srp.Server
 	advertiser *advertise.Advertiser
 	control    *control.Server
+	pool       *storage.Pool // makes every call to storage
+	closing    *closing
 
 	stopping      context.Context
 	stop          context.CancelFunc
 	recheckWanted chan struct{}
 
-	// changing lets one reload, recheck or shutdown run at a time. Readers need only current.
+	// changing lets one reload, recheck or shutdown run at a time. Logins never need it, and readers need only current.
 	changing     sync.Mutex
 	current      atomic.Pointer[state]
-	retiring     []*retirement
 	loggedLogins map[string]bool
 
 	reloadsApplied, reloadsRefused atomic.Uint64
@@ -59,18 +60,18 @@ type Daemon struct {
 // environment is what tests replace.
 type environment struct {
 	listen       func(address string) (fabric.Listener, error)
-	openStore    func(c config.Disk, size int64) (backing, error)
-	storeTimeout time.Duration // for one step of a start or a reload
+	openStore    storage.Opener
+	storeTimeout time.Duration // how long storage may be silent in a start or a reload
 }
 
 func realEnvironment() environment {
-	return environment{listen: fabric.Listen, openStore: openStore, storeTimeout: 20 * time.Second}
+	return environment{listen: fabric.Listen, openStore: storage.OpenBacking, storeTimeout: 20 * time.Second}
 }
 
 // state is what is being served. It is replaced whole, and never changed.
 type state struct {
 	config    *config.Config // resolved
-	disks     map[string]*disk
+	disks     map[string]*disk.Disk
 	listeners []listener
 	metrics   *metricsEndpoint
 }
@@ -86,7 +87,10 @@ func start(ctx context.Context, c *config.Config, o Options, env environment) (_
 	if c.StateDir == "" || c.ControlSocket == "" {
 		return nil, config.ErrNoHome
 	}
-	d := &Daemon{environment: env, log: o.Logger, version: o.Version, notify: o.Notify, started: time.Now(), recheckWanted: make(chan struct{}, 1)}
+	d := &Daemon{
+		environment: env, log: o.Logger, version: o.Version, notify: o.Notify, started: time.Now(),
+		pool: storage.NewPool(), closing: newClosing(), recheckWanted: make(chan struct{}, 1),
+	}
 	if d.notify == nil {
 		d.notify = func(string) {}
 	}
@@ -152,15 +156,9 @@ func (d *Daemon) Shutdown(ctx context.Context) error {
 		defer cancel()
 	}
 	_ = d.srp.Shutdown(logout) // a store that is still busy gets more time below, and is named there
-	var errs []error
-	d.forgetRetired()
-	for _, disk := range now.disks {
-		d.retire(disk)
+	d.closing.forgetEnded()
+	for _, c := range now.config.Disks {
+		d.closing.close(now.disks[c.Name])
 	}
-	for _, r := range d.retiring {
-		if err := r.wait(ctx); err != nil {
-			errs = append(errs, fmt.Errorf("disk %q may not be flushed: %w", r.disk.config.Name, err))
-		}
-	}
-	return errors.Join(errs...)
+	return d.closing.waitForFlushes(ctx)
 }

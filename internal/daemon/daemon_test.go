@@ -108,7 +108,7 @@ func TestShutdownSucceedsOnceASlowStoreIsFlushed(t *testing.T) {
 	d, result := r.Daemon, make(chan error)
 	r.Daemon = nil
 	go func() { result <- d.Shutdown(hurried{t.Context()}) }()
-	eventually(t, "the logout's time to run out", func() bool { return !d.state().disks["a"].scsi.Stats().Ready })
+	eventually(t, "the logout's time to run out", func() bool { return !d.state().disks["a"].Unit().Stats().Ready })
 	close(slow.release)
 	if err := <-result; err != nil || !slow.flushed.Load() {
 		t.Fatalf("got %v, and flushed is %v", err, slow.flushed.Load())

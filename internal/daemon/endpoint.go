@@ -134,7 +134,7 @@ func (d *Daemon) health(w http.ResponseWriter, _ *http.Request) {
 		}
 	}
 	for _, c := range now.config.Disks {
-		if now.disks[c.Name].trouble() != nil {
+		if now.disks[c.Name].Status().Problem != nil {
 			problems = append(problems, fmt.Sprintf("disk %q is not ready", c.Name))
 		}
 	}

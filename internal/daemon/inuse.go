@@ -7,22 +7,27 @@ import (
 	"strings"
 
 	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/daemon/disk"
 )
 
+// checkNotInUse refuses to change the identity or store of a disk under a host.
 func (d *Daemon) checkNotInUse(plans []*diskPlan) error {
+	if !slices.ContainsFunc(plans, func(p *diskPlan) bool { return len(p.replaced) > 0 }) {
+		return nil
+	}
 	users := d.usersByDisk()
 	var errs []error
 	for _, p := range plans {
 		for _, old := range p.replaced {
 			what := "store"
 			switch {
-			case !sameIdentity(old.config, p.config):
+			case !disk.SameIdentity(old.config, p.config):
 				what = "identity"
-			case old.store == nil && !old.attaching:
+			case old.store == nil:
 				continue // mending the path of a disk that is NOT READY takes nothing from a host
-			case p.pathReplaced && !p.mapped && !p.sharesStoreWith(old):
+			case p.pathReplaced() && !p.mapped && !p.sharesStoreWith(old):
 				continue // this is the reload that removes its LUNs, and no edit can put the old file back
-			case p.pathReplaced:
+			case p.pathReplaced():
 				what = fmt.Sprintf("store (%s is now another file)", p.config.Path)
 			}
 			if peers := users[old.config.Name]; len(peers) > 0 {
@@ -34,17 +39,9 @@ func (d *Daemon) checkNotInUse(plans []*diskPlan) error {
 	return errors.Join(errs...)
 }
 
-// checkTargets asks the server whether it would take c's targets, with stand-ins for the disks that are new.
-func (d *Daemon) checkTargets(c *config.Config, plans []*diskPlan) (err error) {
-	disks := map[string]*disk{}
-	for _, p := range plans {
-		if disks[p.config.Name] = p.kept; p.kept == nil {
-			if disks[p.config.Name], err = d.newDisk(p.config, c.StateDir); err != nil {
-				return p.fail(err)
-			}
-		}
-	}
-	if err := d.srp.SetTargetsIf(srpTargets(c, disks), func() error { return errOnlyChecking }); !errors.Is(err, errOnlyChecking) {
+// checkTargets asks the server whether it would take the new targets.
+func (d *Daemon) checkTargets(tx *transaction) error {
+	if err := d.srp.SetTargetsIf(srpTargets(tx.next.config, tx.next.disks), func() error { return errOnlyChecking }); !errors.Is(err, errOnlyChecking) {
 		return err
 	}
 	return nil
@@ -60,9 +57,9 @@ func (d *Daemon) usersByDisk() map[string][]string {
 			users[lun.Disk] = append(users[lun.Disk], s.Peer)
 		}
 	}
-	for disk, peers := range users {
+	for name, peers := range users {
 		slices.Sort(peers)
-		users[disk] = slices.Compact(peers)
+		users[name] = slices.Compact(peers)
 	}
 	return users
 }

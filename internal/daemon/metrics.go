@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/srptd/srptd/internal/daemon/disk"
 )
 
 // collector reads the daemon's own counters at each scrape, so that metrics cost the data path nothing.
@@ -54,20 +56,20 @@ func (c collector) Collect(to chan<- prometheus.Metric) {
 	for _, l := range now.listeners {
 		out.gauge("listener_up", "Whether the listener takes logins.", oneIf(l.open != nil), labels{"listener": l.bound().String()})
 	}
-	for _, disk := range now.disks {
-		out.disk(disk)
+	for name, d := range now.disks {
+		out.disk(name, d.Status())
 	}
 	c.collectSessions(out, now)
 	c.collectDiscovery(out)
 }
 
-func (out samples) disk(d *disk) {
-	stats, disk := d.scsi.Stats(), labels{"disk": d.config.Name}
-	out.gauge("disk_ready", "Whether hosts can use the disk.", oneIf(d.trouble() == nil), disk)
-	out.gauge("disk_size_bytes", "The size that hosts see.", stats.Size, disk)
-	out.gauge("disk_commands_in_flight", "Commands that have started and not finished.", int64(stats.InFlight), disk)
+func (out samples) disk(name string, status disk.Status) {
+	stats, ofDisk := status.Stats, labels{"disk": name}
+	out.gauge("disk_ready", "Whether hosts can use the disk.", oneIf(status.State == disk.Ready), ofDisk)
+	out.gauge("disk_size_bytes", "The size that hosts see.", stats.Size, ofDisk)
+	out.gauge("disk_commands_in_flight", "Commands that have started and not finished.", int64(stats.InFlight), ofDisk)
 	for kind, c := range countersByKind(stats) {
-		with := labels{"disk": d.config.Name, "kind": kind}
+		with := labels{"disk": name, "kind": kind}
 		out.counter("disk_commands_total", "Finished commands.", c.Commands, with)
 		out.counter("disk_bytes_total", "Data moved to or from hosts.", c.Bytes, with)
 		out.counter("disk_errors_total", "Commands that failed, without unit attentions and miscompares.", c.Errors, with)

@@ -3,139 +3,214 @@ package daemon
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
-	"os"
 	"slices"
 	"sync"
-	"syscall"
 
 	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/daemon/disk"
+	"github.com/srptd/srptd/internal/daemon/storage"
 )
 
-// diskPlan says how one configured disk comes to be served.
+// action is what a change of configuration does for one disk block.
+type action int
+
+const (
+	keep   action = iota // the running disk goes on with its store
+	await                // the running disk goes on waiting for its store to attach
+	retry                // the running disk has no store, and tries the same one again
+	reopen               // the running disk gets another store, or the same one opened in another way
+	create               // a new disk
+)
+
+// runningDisk is a disk as it was when the change began.
+type runningDisk struct {
+	*disk.Disk
+	config config.Disk
+	state  disk.State
+	store  *storage.Store // nil if it had none
+	id     storage.ID     // of that store
+}
+
+func runningNow(d *disk.Disk) *runningDisk {
+	r := &runningDisk{Disk: d, config: d.Config(), state: d.Status().State, store: d.Store()}
+	if r.store != nil {
+		r.id = r.store.ID()
+	}
+	return r
+}
+
+// diskPlan says how one disk block comes to be served.
 type diskPlan struct {
 	config config.Disk
-	found
-	problem  error   // why it cannot be served as configured
-	kept     *disk   // the running disk that goes on, if any
-	replaced []*disk // the running disks whose name, store or NAA ID it takes over
+	action action
+	disk   *disk.Disk
+	mapped bool // some initiator block has it as a LUN
 
-	pathReplaced bool  // its path no longer leads to the file that is served
-	pathProblem  error // its path leads nowhere, though the file is still served
-	mapped       bool  // some initiator block has it as a LUN
+	// mayBeNotReady lets the change go ahead though this disk will not open.
+	mayBeNotReady bool
 
-	opened *openedStore // for a kept disk that was NOT READY
+	before   *runningDisk   // the disk that has its NAA ID now, if any
+	replaced []*runningDisk // those whose name, store or NAA ID it takes over
+
+	found      storage.Found // what its storage holds
+	sizeBefore int64         // as hosts see it
+	pathChange error         // how its path has stopped leading to the store that is served
+	problem    error         // why it cannot be served as configured
+
+	// These are set as the plan is carried out.
+	opened *storage.Store
+	growth *storage.Call
 }
 
 func (p *diskPlan) fail(err error) error { return fmt.Errorf("disk %q: %w", p.config.Name, err) }
 
-func (p *diskPlan) serving() bool { return p.kept != nil && p.kept.store != nil }
+func (p *diskPlan) opens() bool { return p.action == retry || p.action == reopen || p.action == create }
 
-func (p *diskPlan) grows() bool { return p.size > 0 && p.config.Size > p.size }
+func (p *diskPlan) grows() bool { return p.found.Size > 0 && p.config.Size > p.found.Size }
 
-// mayBeNotReady says whether the change can go ahead though this disk will not open.
-func (p *diskPlan) mayBeNotReady(tx *transaction) bool {
-	return tx.mode == starting && tx.next.config.File != "" || p.kept != nil && p.kept.store == nil
-}
+func (p *diskPlan) pathReplaced() bool { return errors.Is(p.pathChange, storage.ErrPathReplaced) }
 
-func (p *diskPlan) sharesStoreWith(old *disk) bool {
-	return old.store != nil && p.id != (fileID{}) && old.store.id == p.id
-}
-
-func sameIdentity(a, b config.Disk) bool {
-	return a.Serial == b.Serial && a.NAA == b.NAA && a.Vendor == b.Vendor && a.Product == b.Product
-}
-
-func (p *diskPlan) continues(old *disk) bool {
-	a, b := old.config, p.config
-	return sameIdentity(a, b) && a.Type == b.Type && a.BlockSize == b.BlockSize && a.Direct == b.Direct &&
-		(a.Path == b.Path && !p.pathReplaced || p.sharesStoreWith(old))
+func (p *diskPlan) sharesStoreWith(old *runningDisk) bool {
+	return p.found.ID != (storage.ID{}) && old.id == p.found.ID
 }
 
 // planDisks looks at the storage, and changes nothing.
-func (d *Daemon) planDisks(tx *transaction) ([]*diskPlan, error) {
-	running := map[string]*disk{} // by NAA ID
-	for _, old := range d.state().disks {
-		running[old.config.NAA] = old
+func (d *Daemon) planDisks(tx *transaction) error {
+	next, running := tx.next.config, map[string]*runningDisk{} // by NAA ID
+	for _, c := range d.state().config.Disks {
+		old := runningNow(d.state().disks[c.Name])
+		running[c.NAA], tx.running = old, append(tx.running, old)
 	}
 	mapped := map[string]bool{}
-	for _, i := range initiatorsOf(tx.next.config) {
+	for _, i := range initiatorsOf(next) {
 		for _, lun := range i.LUNs {
 			mapped[lun.Disk] = true
 		}
 	}
-	var plans []*diskPlan
 	var looking sync.WaitGroup
-	for _, c := range tx.next.config.Disks {
-		p, old := &diskPlan{config: c, mapped: mapped[c.Name]}, running[c.NAA]
-		plans = append(plans, p)
-		looking.Go(func() { d.look(tx.next.config, p, old) })
+	for _, c := range next.Disks {
+		p := &diskPlan{config: c, mapped: mapped[c.Name], before: running[c.NAA]}
+		tx.plans = append(tx.plans, p)
+		looking.Go(func() { d.look(next, p) })
 	}
 	looking.Wait()
 
-	for _, p := range plans {
-		if p.kept != nil {
-			delete(running, p.config.NAA)
+	findReplaced(tx)
+	findSharedStores(tx.plans)
+	errs := []error{d.checkNotInUse(tx.plans)}
+	tx.next.disks = make(map[string]*disk.Disk, len(tx.plans))
+	for _, p := range tx.plans {
+		p.mayBeNotReady = tx.mode == starting && next.File != "" || p.action == await || p.action == retry
+		if err := errors.Join(p.obstacle(), d.chooseDisk(next, p)); err != nil {
+			errs = append(errs, p.fail(err))
+		}
+		tx.next.disks[p.config.Name] = p.disk
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	return d.checkTargets(tx)
+}
+
+// look chooses the action, and sees what the storage holds.
+func (d *Daemon) look(all *config.Config, p *diskPlan) {
+	c, old, place := p.config, p.before, storage.PlaceOf(p.config.Path)
+	briefly := d.storeTimeout / 10 // a reload may be about something else than a disk that hangs
+	if old != nil && old.id != (storage.ID{}) && c.Path == old.config.Path {
+		_, err := storage.Ask(d.stopping, d.pool, place, briefly, func() (any, error) { return nil, storage.CheckPath(c.Path, old.id) })
+		if !errors.Is(err, storage.ErrNoAnswer) {
+			p.pathChange = err
 		}
 	}
-	leaving := slices.Collect(maps.Values(running))
-	for _, p := range plans {
-		for _, old := range leaving {
-			if !p.serving() && (old.config.Name == p.config.Name || old.config.NAA == p.config.NAA || p.sharesStoreWith(old)) {
+	if p.chooseAction() != keep { // what is at the path may yet show that it is
+		p.found, p.problem = storage.Ask(d.stopping, d.pool, place, d.storeTimeout, func() (storage.Found, error) { return storage.Look(all, c) })
+	}
+	p.action = p.chooseAction()
+	if p.action == keep {
+		p.found.ID, p.sizeBefore = old.id, old.Status().Size
+		p.found.Size, p.problem = old.store.Measure(d.stopping, briefly)
+	}
+	if p.problem == nil && p.grows() {
+		_, p.problem = storage.Ask(d.stopping, d.pool, place, d.storeTimeout, func() (any, error) { return nil, storage.CheckGrowth(c) })
+	}
+}
+
+func (p *diskPlan) chooseAction() action {
+	old := p.before
+	if old == nil || !disk.SameUnit(old.config, p.config) {
+		return create
+	}
+	samePlace := old.config.Path == p.config.Path && !p.pathReplaced() || p.sharesStoreWith(old)
+	switch {
+	case !samePlace || !disk.SameOpening(old.config, p.config):
+		return reopen
+	case old.store == nil:
+		return retry
+	case old.state == disk.Opening:
+		return await
+	}
+	return keep
+}
+
+func (d *Daemon) chooseDisk(all *config.Config, p *diskPlan) (err error) {
+	if p.action == create {
+		p.disk, err = disk.New(p.config, disk.Options{Pool: d.pool, Logger: d.log, StateDir: all.StateDir})
+	} else {
+		p.disk = p.before.Disk
+	}
+	return err
+}
+
+// obstacle is why this disk stops the whole change.
+func (p *diskPlan) obstacle() error {
+	switch {
+	case p.action == await && p.becomesWritable():
+		return fmt.Errorf("it cannot be made writable yet: %w", storage.ErrNoAnswer)
+	case p.action == reopen && p.before.store != nil && !p.before.store.Idle():
+		return fmt.Errorf("its store cannot change yet: %w", storage.ErrNoAnswer)
+	case p.mayBeNotReady:
+		return nil
+	case p.action == keep && p.config.Size <= max(p.sizeBefore, p.before.config.Size):
+		return nil // the file asks nothing new of it
+	}
+	return p.problem
+}
+
+func (p *diskPlan) becomesWritable() bool { return p.before.config.ReadOnly && !p.config.ReadOnly }
+
+func findReplaced(tx *transaction) {
+	undisturbed := map[*runningDisk]bool{}
+	for _, p := range tx.plans {
+		if p.action == keep || p.action == await || p.action == retry {
+			undisturbed[p.before] = true
+		}
+	}
+	byName, byStore := map[string]*runningDisk{}, map[storage.ID]*runningDisk{}
+	for _, old := range tx.running {
+		byName[old.config.Name], byStore[old.id] = old, old
+	}
+	delete(byStore, storage.ID{})
+	for _, p := range tx.plans {
+		for _, old := range []*runningDisk{byName[p.config.Name], p.before, byStore[p.found.ID]} {
+			if p.action != keep && old != nil && !undisturbed[old] && !slices.Contains(p.replaced, old) {
 				p.replaced = append(p.replaced, old)
 			}
 		}
-	}
-	findSharedStores(plans)
-	errs := []error{d.checkNotInUse(plans)}
-	for _, p := range plans {
-		errs = append(errs, p.report(tx))
-	}
-	if err := errors.Join(errs...); err != nil {
-		return nil, err
-	}
-	d.warnOfLosses(tx, plans)
-	return plans, d.checkTargets(tx.next.config, plans)
-}
-
-// look sees whether old, which has the same NAA ID, goes on, and what the storage holds.
-func (d *Daemon) look(all *config.Config, p *diskPlan, old *disk) {
-	c := p.config
-	if old != nil && old.store != nil && c.Type == config.File && c.Path == old.config.Path {
-		info, err := bounded(d.stopping, d.storeTimeout/10, func() (fs.FileInfo, error) { return os.Stat(c.Path) }, nil)
-		if p.pathReplaced = err == nil && idOf(info) != old.store.id; errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-			p.pathProblem = fmt.Errorf("%s no longer exists: hosts still use the file that was there, and if it was deleted, its data is lost once the disk is closed", c.Path)
-		}
-	}
-	if old == nil || old.store == nil || !p.continues(old) {
-		p.found, p.problem = bounded(d.stopping, d.storeTimeout, func() (found, error) { return lookAtPath(all, c) }, nil)
-	}
-	if old != nil && p.continues(old) {
-		p.kept = old
-	}
-	if p.serving() {
-		p.id = old.store.id
-		// Briefly, since a reload may be about something else than a disk that hangs.
-		p.size, p.problem = bounded(d.stopping, d.storeTimeout/10, old.store.measure, nil)
-	}
-	if p.problem == nil && p.grows() {
-		_, p.problem = bounded(d.stopping, d.storeTimeout, func() (struct{}, error) { return struct{}{}, checkGrowth(c) }, nil)
 	}
 }
 
 // findSharedStores leaves a store with the disk that serves it, or else with the first that names it.
 func findSharedStores(plans []*diskPlan) {
-	owners := map[fileID]string{}
-	for _, serving := range []bool{true, false} {
+	owners := map[storage.ID]string{}
+	for _, opens := range []bool{false, true} {
 		for _, p := range plans {
-			if p.serving() != serving || p.id == (fileID{}) {
+			if p.opens() != opens || p.found.ID == (storage.ID{}) {
 				continue
 			}
-			if owner, taken := owners[p.id]; taken {
+			if owner, taken := owners[p.found.ID]; taken {
 				p.problem = fmt.Errorf("%s is the store of disk %q too", p.config.Path, owner)
 			} else {
-				owners[p.id] = p.config.Name
+				owners[p.found.ID] = p.config.Name
 			}
 		}
 	}

@@ -1,176 +1,198 @@
 package daemon
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
-	"github.com/srptd/srptd/scsi"
-	"github.com/srptd/srptd/store"
+	"github.com/srptd/srptd/internal/daemon/disk"
+	"github.com/srptd/srptd/internal/daemon/storage"
 )
 
-// prepareDisks is the last step that can fail, and ends by giving hosts the new targets. It takes first what is easiest to undo.
-func (d *Daemon) prepareDisks(tx *transaction, plans []*diskPlan) error {
-	d.forgetRetired()
-	tx.next.disks = map[string]*disk{}
-	closed := map[*disk]bool{}
-	for _, takesOver := range []bool{false, true} {
-		for _, p := range plans {
-			holder := slices.IndexFunc(p.replaced, p.sharesStoreWith)
-			if takesOver != (holder >= 0) {
-				continue
-			}
-			if takesOver {
-				if err := d.checkNotInUse([]*diskPlan{p}); err != nil {
-					return err
-				}
-				// The old disk must let go of the store before the new one can lock it.
-				old := p.replaced[holder]
-				closed[old] = true
-				d.retire(old)
-				tx.onFailure(func() { d.revive(old) })
-			}
-			if err := d.prepareDisk(tx, p); err != nil {
-				return p.fail(err)
-			}
+// prepareDisks does the storage's work that can fail. It takes first what is easiest to undo,
+// and within each step the disks go side by side. Hosts log in meanwhile.
+func (d *Daemon) prepareDisks(tx *transaction) error {
+	d.closing.forgetEnded()
+	var free, held []*diskPlan // by whether a running disk has their store
+	for _, p := range tx.plans {
+		if slices.ContainsFunc(p.replaced, p.sharesStoreWith) {
+			held = append(held, p)
+		} else {
+			free = append(free, p)
 		}
 	}
-	return d.srp.SetTargetsIf(srpTargets(tx.next.config, tx.next.disks), func() error { return d.finishDisks(tx, plans, closed) })
-}
-
-// finishDisks runs while no host can log in, so what it and the server have checked stays true.
-func (d *Daemon) finishDisks(tx *transaction, plans []*diskPlan, closed map[*disk]bool) error {
-	// A host may have logged in while the stores were opening.
-	if err := d.checkNotInUse(plans); err != nil {
+	if err := d.prepareStores(tx, free); err != nil {
 		return err
 	}
-	for _, p := range plans {
-		if err := d.grow(tx, p); err != nil {
-			return p.fail(err)
-		}
-	}
-
-	// Nothing fails from here on, so hosts may see it.
-	staying := map[*scsi.Disk]bool{}
-	for _, p := range plans {
-		disk := tx.next.disks[p.config.Name]
-		d.finishDisk(tx, p, disk)
-		staying[disk.scsi] = true
-	}
-	for _, old := range d.state().disks {
-		if !staying[old.scsi] && !closed[old] {
-			tx.onCommit(func() { d.retire(old) })
-		}
-	}
-	return nil
-}
-
-func (d *Daemon) prepareDisk(tx *transaction, p *diskPlan) (err error) {
-	c := p.config
-	var next *disk
-	if p.kept != nil {
-		next = new(*p.kept)
-		next.config = c
-	} else if next, err = d.newDisk(c, tx.next.config.StateDir); err != nil {
+	if err := d.releaseHolders(tx, held); err != nil {
 		return err
 	}
-	tx.next.disks[c.Name] = next
-	becomesWritable := p.kept != nil && p.kept.config.ReadOnly && !c.ReadOnly
+	if err := d.prepareStores(tx, held); err != nil {
+		return err
+	}
+	return d.growStores(tx)
+}
+
+func (d *Daemon) prepareStores(tx *transaction, plans []*diskPlan) error {
+	errs := make([]error, len(plans))
+	var preparing sync.WaitGroup
+	for i, p := range plans {
+		preparing.Go(func() {
+			if err := d.prepareStore(p); err != nil {
+				errs[i] = p.fail(err)
+			}
+		})
+	}
+	preparing.Wait()
+	tx.onFailure(func() { d.abandonStores(plans) })
+	return errors.Join(d.stopping.Err(), errors.Join(errs...))
+}
+
+// prepareStore returns an error only if that stops the whole change.
+func (d *Daemon) prepareStore(p *diskPlan) error {
+	if p.action == keep && p.becomesWritable() {
+		return d.wait(p.before.store.MakeWritable())
+	}
+	if !p.opens() || p.problem != nil {
+		return nil
+	}
+	if p.problem = d.open(p); p.problem != nil {
+		return p.obstacle()
+	}
+	var err error
 	switch {
-	case p.serving():
-		if file, ok := next.store.backing.(interface{ MakeWritable() error }); ok && becomesWritable {
-			return d.withStore(next.store, file.MakeWritable)
-		}
-		return nil
-	case next.attaching && becomesWritable:
-		return fmt.Errorf("it cannot be made writable yet: %w", next.problem)
-	case next.attaching:
-		return nil
+	case p.servedEarly():
+		err = d.wait(p.disk.Serve(p.opened, d.closing.withNAA(p.config.NAA)))
+	case !p.mayBeNotReady:
+		err = d.wait(disk.Try(p.opened, p.config))
 	}
-	if next.problem = p.problem; next.problem == nil {
-		next.problem = d.openFor(tx, p, next)
-	}
-	if p.mayBeNotReady(tx) {
-		return d.stopping.Err()
-	}
-	return next.problem
-}
-
-func (d *Daemon) openFor(tx *transaction, p *diskPlan, next *disk) error {
-	if err := d.waitForRetired(p); err != nil {
-		return err
-	}
-	s, err := d.open(p.config)
-	if err != nil {
-		return err
-	}
-	tx.onFailure(func() { d.abandon(s) })
-	if p.kept != nil {
-		p.opened = s // hosts can see this disk, so it is attached last
-		return nil
-	}
-	return d.attach(next, s)
-}
-
-func (d *Daemon) grow(tx *transaction, p *diskPlan) error {
-	s := cmp.Or(p.opened, tx.next.disks[p.config.Name].store)
-	if s == nil || p.problem != nil || !p.grows() {
-		return nil
-	}
-	err := d.withStore(s, func() error { return s.backing.Grow(p.config.Size) })
-	if err != nil && p.mayBeNotReady(tx) {
-		tx.warnf("%v", p.fail(err))
-		p.config.Size = 0 // it is served at the size that it has
-		return nil
+	if p.mayBeNotReady {
+		return nil // the disk's state tells what became of it
 	}
 	return err
 }
 
-func (d *Daemon) finishDisk(tx *transaction, p *diskPlan, disk *disk) {
-	c := p.config
-	if p.kept != nil && settingsOf(p.kept.config) != settingsOf(c) {
-		disk.scsi.Configure(settingsOf(c))
+// servedEarly is true of a disk that gets its store before the commit, so that its LUN is ready when it appears.
+// Any other must wait: hosts can see it already, or its predecessor must close first.
+func (p *diskPlan) servedEarly() bool { return p.action == create && p.before == nil }
+
+// waitForEarlierDisk keeps the last writes of a store's earlier disk from landing after those of its next.
+func (d *Daemon) waitForEarlierDisk(p *diskPlan) error {
+	earlier := d.closing.withStore(p.found.ID)
+	if err := d.wait(earlier.call); errors.Is(err, storage.ErrNoAnswer) {
+		return fmt.Errorf("%s still has I/O from when it was disk %q: %w", p.config.Path, earlier.name, err)
 	}
-	if p.opened != nil {
-		if disk.problem = d.attach(disk, p.opened); disk.problem == nil {
-			tx.changes.addf("disk %q: opened", c.Name)
+	return nil // a failed flush has been logged
+}
+
+func (d *Daemon) open(p *diskPlan) error {
+	if err := d.waitForEarlierDisk(p); err != nil {
+		return err
+	}
+	s := d.pool.Open(d.openStore, p.config)
+	if err := d.wait(s.Opening()); err != nil {
+		d.closing.addStore(p.found.ID, p.config.Name, s.Abandon())
+		return err
+	}
+	p.opened = s
+	return nil
+}
+
+// abandonStores finishes in the background where storage hangs.
+func (d *Daemon) abandonStores(plans []*diskPlan) {
+	var calls []*storage.Call
+	for _, p := range plans {
+		if p.opened == nil {
+			continue
 		}
-	}
-	if disk.store == nil {
-		// A store that has not answered stays, as it was created or grown.
-		if disk.attaching && (p.opened != nil || !p.grows()) {
-			p.reportZeros(tx)
+		if p.servedEarly() {
+			p.disk.Close()
 		}
-		tx.warnf("disk %q is NOT READY: %v", c.Name, disk.problem)
-		return
+		call := p.opened.Abandon()
+		d.closing.addStore(p.opened.ID(), p.config.Name, call)
+		calls = append(calls, call)
 	}
-	if p.mayBeNotReady(tx) {
-		p.reportZeros(tx)
-	}
-	if p.problem == nil && max(p.size, c.Size) > disk.scsi.Stats().Size {
-		if err := d.withStore(disk.store, disk.scsi.Resize); err != nil {
-			tx.warnf("%v", p.fail(err))
-		}
-	}
-	if errors.Is(p.problem, store.ErrDataLost) {
-		_ = d.withStore(disk.store, disk.scsi.Resize) // so that the disk learns it too; the plan has warned already
-	}
-	if !p.serving() {
-		tx.onCommit(func() { d.logServing(disk) })
+	for _, call := range calls {
+		d.waitToUndo(call)
 	}
 }
 
-// revive serves a disk again that a failed reload had closed.
-func (d *Daemon) revive(old *disk) {
-	c := d.state().config
-	disk, err := d.newDisk(old.config, c.StateDir)
-	if err == nil {
-		disk.problem = d.openFor(new(transaction), &diskPlan{config: old.config, found: found{id: old.store.id}}, disk)
-		d.replaceDisk(disk)
-		err = errors.Join(disk.problem, d.srp.SetTargets(srpTargets(c, d.state().disks)))
+// releaseHolders has running disks let go of the stores that plans need, since a store is locked while it is open.
+func (d *Daemon) releaseHolders(tx *transaction, plans []*diskPlan) error {
+	if err := d.checkNotInUse(plans); err != nil {
+		return err
 	}
-	if err != nil {
-		d.log.Error("could not open a disk again", "disk", old.config.Name, "error", err)
+	released := map[*runningDisk]*storage.Call{}
+	for _, p := range plans {
+		old := p.replaced[slices.IndexFunc(p.replaced, p.sharesStoreWith)]
+		if released[old] == nil {
+			released[old] = old.Release()
+			d.closing.addFlush(old, released[old])
+		}
 	}
+	tx.onFailure(func() { d.serveAgain(released) })
+	var errs []error
+	for _, p := range plans {
+		if err := d.waitForEarlierDisk(p); err != nil {
+			errs = append(errs, p.fail(err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// serveAgain gives disks back the stores that they released for a change that has failed.
+func (d *Daemon) serveAgain(released map[*runningDisk]*storage.Call) {
+	calls := map[string]*storage.Call{}
+	for old, release := range released {
+		s := d.pool.OpenExisting(d.openStore, old.config, old.id, release, d.closing.withStore(old.id).call)
+		calls[old.config.Name] = old.Serve(s)
+	}
+	for name, call := range calls {
+		if err := d.wait(call); err != nil {
+			d.log.Error("could not open a disk again", "disk", name, "error", err)
+		}
+	}
+}
+
+// growStores comes last, since growth cannot be undone. Nor can it be called off,
+// so growth that hangs does not stop the change: hosts hear of it when it ends.
+func (d *Daemon) growStores(tx *transaction) error {
+	if !slices.ContainsFunc(tx.plans, (*diskPlan).grows) {
+		return nil
+	}
+	// A host may have logged in while the stores were opening.
+	if err := errors.Join(d.checkNotInUse(tx.plans), d.checkTargets(tx)); err != nil {
+		return err
+	}
+	for _, p := range tx.plans {
+		if s := p.store(); s != nil && p.problem == nil && p.grows() {
+			p.growth = s.Grow(p.config.Size)
+		}
+	}
+	var errs []error
+	var resizes []*storage.Call
+	for _, p := range tx.plans {
+		if p.growth == nil {
+			continue
+		}
+		switch err := d.wait(p.growth); {
+		case err == nil && p.servedEarly():
+			resizes = append(resizes, p.disk.Resize())
+		case err != nil && !errors.Is(err, storage.ErrNoAnswer) && !p.mayBeNotReady:
+			errs = append(errs, p.fail(err))
+		}
+	}
+	for _, resize := range resizes {
+		_ = d.wait(resize) // finishDisks tries again, and reports
+	}
+	return errors.Join(errs...)
+}
+
+// store is the one that the disk has after the change, if any.
+func (p *diskPlan) store() *storage.Store {
+	if p.opens() {
+		return p.opened
+	}
+	return p.before.store
 }

@@ -3,58 +3,45 @@ package daemon
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
+	"github.com/srptd/srptd/internal/daemon/storage"
 )
 
-type mode int
-
-const (
-	starting mode = iota
-	reloading
-	dryRun
-)
-
-// transaction gathers the steps of a change, so that it happens whole or not at all.
-type transaction struct {
-	mode         mode
-	next         state
-	changes      changes
-	warnings     []string
-	undo, commit []func()
-}
-
-func (tx *transaction) onFailure(step func()) { tx.undo = append(tx.undo, step) }
-func (tx *transaction) onCommit(step func())  { tx.commit = append(tx.commit, step) }
-
-func (tx *transaction) warnf(format string, args ...any) {
-	tx.warnings = append(tx.warnings, fmt.Sprintf(format, args...))
-}
+var errStopping = errors.New("the daemon is stopping")
 
 // Reload applies the daemon's file again, or fails and changes nothing.
 func (d *Daemon) Reload(request control.Reload) (control.Reloaded, error) {
+	return d.reconfigure(request.DryRun, config.Load)
+}
+
+// reconfigure applies the configuration that load returns, given the name of the daemon's file.
+func (d *Daemon) reconfigure(dry bool, load func(file string) (*config.Config, error)) (control.Reloaded, error) {
 	d.changing.Lock()
 	defer d.changing.Unlock()
 	if d.stopping.Err() != nil {
-		return control.Reloaded{}, errors.New("the daemon is stopping")
+		return control.Reloaded{}, errStopping
 	}
-	if request.DryRun {
-		return d.reload(dryRun)
+	if dry {
+		return d.loadAndApply(dryRun, load)
 	}
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
 	d.notify(fmt.Sprintf("RELOADING=1\nMONOTONIC_USEC=%d", now.Nano()/1000))
 	defer d.notify("READY=1")
 
-	result, err := d.reload(reloading)
+	result, err := d.loadAndApply(reloading, load)
 	if err != nil {
+		leftOver := nothingChanged
+		if failure, begun := errors.AsType[prepareError](err); begun {
+			leftOver = failure.leftOver
+		}
 		d.reloadsRefused.Add(1)
-		d.log.Error("reload refused, and nothing changed", "error", err)
-		return result, fmt.Errorf("nothing changed: %w", err)
+		d.log.Error("reload refused, and "+leftOver, "error", err)
+		return result, fmt.Errorf("%s: %w", leftOver, err)
 	}
 	d.reloadsApplied.Add(1)
 	for _, change := range result.Changes {
@@ -64,12 +51,12 @@ func (d *Daemon) Reload(request control.Reload) (control.Reloaded, error) {
 	return result, nil
 }
 
-func (d *Daemon) reload(m mode) (none control.Reloaded, err error) {
+func (d *Daemon) loadAndApply(m mode, load func(file string) (*config.Config, error)) (none control.Reloaded, err error) {
 	running := d.state().config
 	if running.File == "" {
 		return none, errors.New("this daemon was started without a configuration file")
 	}
-	c, err := bounded(d.stopping, d.storeTimeout, func() (*config.Config, error) { return config.Load(running.File) }, nil)
+	c, err := storage.Ask(d.stopping, d.pool, storage.Unqueued, d.storeTimeout, func() (*config.Config, error) { return load(running.File) })
 	if err != nil {
 		return none, err
 	}
@@ -91,56 +78,4 @@ func needsRestart(before, after *config.Config) (key string) {
 		return "limits"
 	}
 	return ""
-}
-
-// apply needs d.changing.
-func (d *Daemon) apply(given *config.Config, m mode) (none control.Reloaded, err error) {
-	c, err := resolve(given, d.seed)
-	if err != nil {
-		return none, err
-	}
-	tx := &transaction{mode: m, next: state{config: c}, changes: describeChanges(d.state().config, c), warnings: c.Warnings.Strings()}
-	plans, err := d.planDisks(tx)
-	if err != nil {
-		return none, err
-	}
-	if m != dryRun {
-		if err := d.prepare(tx, plans); err != nil {
-			for _, step := range slices.Backward(tx.undo) {
-				step()
-			}
-			return none, err
-		}
-		d.commit(tx)
-	}
-	return control.Reloaded{Changes: tx.changes, Warnings: tx.warnings}, nil
-}
-
-// prepare does all that can fail, in ways that can be undone. Hosts see it only if all of it succeeds.
-func (d *Daemon) prepare(tx *transaction, plans []*diskPlan) error {
-	c := tx.next.config
-	if err := d.prepareMetrics(tx, c.Metrics); err != nil {
-		return err
-	}
-	if err := d.prepareListeners(tx, c.Listeners); err != nil {
-		return err
-	}
-	return d.prepareDisks(tx, plans)
-}
-
-func (d *Daemon) commit(tx *transaction) {
-	c := tx.next.config
-	d.log.SetLevel(c.LogLevel)
-	for _, warning := range tx.warnings {
-		d.log.Warn(warning)
-	}
-	// What this refuses, config and resolve have refused before.
-	if err := d.advertiser.SetTargets(advertisedTargets(c)); err != nil {
-		d.log.Error("could not advertise the targets", "error", err)
-	}
-	d.current.Store(&tx.next)
-	for _, step := range tx.commit {
-		step()
-	}
-	d.recheck()
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
+	"github.com/srptd/srptd/internal/daemon/storage"
 )
 
 func TestReloadTellsHostsOnlyOfChanges(t *testing.T) {
@@ -224,10 +225,10 @@ func TestSwappingALUNInUseIsRefused(t *testing.T) {
 func TestLoginDuringAReloadLeavesItUnapplied(t *testing.T) {
 	r := running(t, base)
 	opening, loggedIn, result := make(chan struct{}), make(chan struct{}), make(chan error)
-	r.openStore = func(c config.Disk, size int64) (backing, error) {
+	r.openStore = func(c config.Disk, size int64) (storage.Backing, error) {
 		close(opening)
 		<-loggedIn
-		return openStore(c, size)
+		return storage.OpenBacking(c, size)
 	}
 	go func() {
 		_, err := r.tryReload(edited(base, `0 = "a"`, `0 = "b"`, `"1M"`, `"2M"`) + fileDisk("b", `size = "1M"`))
@@ -323,11 +324,11 @@ func TestReloadGivesUpOnAnOpenThatHangs(t *testing.T) {
 	r := running(t, base)
 	entered, release, opened := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	r.storeTimeout = 500 * time.Millisecond
-	r.openStore = func(c config.Disk, size int64) (backing, error) {
+	r.openStore = func(c config.Disk, size int64) (storage.Backing, error) {
 		defer close(opened)
 		close(entered)
 		<-release
-		return openStore(c, size)
+		return storage.OpenBacking(c, size)
 	}
 	status := make(chan control.Status, 1)
 	go func() {

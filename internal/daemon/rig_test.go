@@ -17,6 +17,7 @@ import (
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
+	"github.com/srptd/srptd/internal/daemon/storage"
 	"github.com/srptd/srptd/internal/initiator"
 	"github.com/srptd/srptd/internal/login"
 	"github.com/srptd/srptd/internal/rdma/iwarp"
@@ -249,7 +250,7 @@ func (h *host) wantSense(want string) {
 
 // watchedStore can hang in Write. It hides the store's optional abilities.
 type watchedStore struct {
-	backing
+	storage.Backing
 	release         chan struct{}
 	inWrite         atomic.Bool
 	flushed, closed atomic.Bool
@@ -258,28 +259,28 @@ type watchedStore struct {
 func (s *watchedStore) Write(buffers [][]byte, offset int64) error {
 	s.inWrite.Store(true)
 	<-s.release
-	return s.backing.Write(buffers, offset)
+	return s.Backing.Write(buffers, offset)
 }
 
 func (s *watchedStore) Flush() error {
 	s.flushed.Store(true)
-	return s.backing.Flush()
+	return s.Backing.Flush()
 }
 
 func (s *watchedStore) Close() error {
 	defer s.closed.Store(true)
-	return s.backing.Close()
+	return s.Backing.Close()
 }
 
 // watch applies to the next opening of a disk.
 func (r *rig) watch(name string) *watchedStore {
 	s, open := &watchedStore{release: make(chan struct{})}, r.env.openStore
-	r.env.openStore = func(c config.Disk, size int64) (backing, error) {
+	r.env.openStore = func(c config.Disk, size int64) (storage.Backing, error) {
 		b, err := open(c, size)
-		if err != nil || c.Name != name || s.backing != nil {
+		if err != nil || c.Name != name || s.Backing != nil {
 			return b, err
 		}
-		s.backing = b
+		s.Backing = b
 		return s, nil
 	}
 	return s

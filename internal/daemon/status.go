@@ -9,6 +9,7 @@ import (
 	"github.com/srptd/srptd/internal/advertise"
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
+	"github.com/srptd/srptd/internal/daemon/disk"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/srp"
 )
@@ -16,13 +17,13 @@ import (
 // Status waits for no store and no reload.
 func (d *Daemon) Status() control.Status {
 	now, served, ports := d.state(), d.srp.Status(), d.advertiser.Ports()
-	routes := routes(now.listeners, ports)
+	routes, readOnly := routes(now.listeners, ports), readOnlyDisks(now.config)
 	status := control.Status{
 		Version: d.version, PID: os.Getpid(), Started: d.started, ConfigFile: now.config.File,
 		Listeners: convert(now.listeners, listenerStatus),
 		Ports:     convert(ports, portStatus),
-		Targets:   convert(now.config.Targets, func(t config.Target) control.Target { return targetStatus(t, routes, now.disks) }),
-		Disks:     convert(now.config.Disks, func(c config.Disk) control.Disk { return diskStatus(now.disks[c.Name]) }),
+		Targets:   convert(now.config.Targets, func(t config.Target) control.Target { return targetStatus(t, routes, readOnly) }),
+		Disks:     convert(now.config.Disks, func(c config.Disk) control.Disk { return diskStatus(c, now.disks[c.Name].Status()) }),
 		Sessions:  convert(served.Sessions, sessionStatus),
 		Refusals: convert(served.Refusals, func(r srp.Refusal) control.Refusal {
 			return control.Refusal{Time: r.Time, Peer: r.Peer, PortID: r.PortID, Target: r.Target, Cause: r.Cause, Detail: r.Detail}
@@ -67,23 +68,23 @@ func portStatus(p advertise.Port) control.Port {
 	}
 }
 
-func targetStatus(t config.Target, routes []route, disks map[string]*disk) control.Target {
+func targetStatus(t config.Target, routes []route, readOnly map[string]bool) control.Target {
 	return control.Target{
 		Name: t.Name, Description: t.Description, IOCGUID: hexID(t.IOCGUID), IDExt: hexID(*t.IDExt),
 		Logins: convert(routes, func(r route) control.Login { return r.to(t) }),
 		Initiators: convert(t.Initiators, func(i config.Initiator) control.Initiator {
 			return control.Initiator{Name: i.Name, LUNs: convert(slices.Sorted(maps.Keys(i.LUNs)), func(number uint16) control.LUN {
 				lun := i.LUNs[number]
-				return control.LUN{LUN: number, Disk: lun.Disk, ReadOnly: lun.ReadOnly || disks[lun.Disk].config.ReadOnly}
+				return control.LUN{LUN: number, Disk: lun.Disk, ReadOnly: lun.ReadOnly || readOnly[lun.Disk]}
 			})}
 		}),
 	}
 }
 
-func diskStatus(d *disk) control.Disk {
-	c, stats, trouble := d.config, d.scsi.Stats(), d.trouble()
+func diskStatus(c config.Disk, now disk.Status) control.Disk {
+	stats := now.Stats
 	status := control.Disk{
-		Name: c.Name, Type: c.Type, Path: c.Path, Ready: trouble == nil, Problem: textOf(trouble),
+		Name: c.Name, Type: c.Type, Path: c.Path, Ready: now.State == disk.Ready, Problem: textOf(now.Problem),
 		Size: stats.Size, BlockSize: c.BlockSize, ReadOnly: c.ReadOnly, Serial: c.Serial, NAA: c.NAA,
 		BytesRead: stats.Read.Bytes, BytesWritten: stats.Write.Bytes,
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/srptd/srptd/internal/advertise"
 	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/daemon/disk"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/srp"
 )
@@ -54,7 +55,8 @@ func identityName(c *config.Config, t *config.Target) string {
 	return strings.Join(paths, "\x00")
 }
 
-func srpTargets(c *config.Config, disks map[string]*disk) (targets []srp.Target) {
+func srpTargets(c *config.Config, disks map[string]*disk.Disk) (targets []srp.Target) {
+	readOnly := readOnlyDisks(c)
 	for _, t := range c.Targets {
 		target := srp.Target{Name: t.Name, IDExt: *t.IDExt, IOCGUID: t.IOCGUID}
 		for _, i := range t.Initiators {
@@ -63,14 +65,23 @@ func srpTargets(c *config.Config, disks map[string]*disk) (targets []srp.Target)
 				rule.PortIDs = append(rule.PortIDs, srp.PortID(id))
 			}
 			for number, lun := range i.LUNs {
-				disk := disks[lun.Disk]
-				rule.LUNs[number] = scsi.LUN{Disk: disk.scsi, ReadOnly: lun.ReadOnly || disk.config.ReadOnly}
+				rule.LUNs[number] = scsi.LUN{Disk: disks[lun.Disk].Unit(), ReadOnly: lun.ReadOnly || readOnly[lun.Disk]}
 			}
 			target.Rules = append(target.Rules, rule)
 		}
 		targets = append(targets, target)
 	}
 	return targets
+}
+
+func readOnlyDisks(c *config.Config) map[string]bool {
+	names := map[string]bool{}
+	for _, block := range c.Disks {
+		if block.ReadOnly {
+			names[block.Name] = true
+		}
+	}
+	return names
 }
 
 func advertisedTargets(c *config.Config) (targets []advertise.Target) {

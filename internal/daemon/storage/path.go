@@ -1,4 +1,4 @@
-package daemon
+package storage
 
 import (
 	"errors"
@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -15,51 +14,70 @@ import (
 	"github.com/srptd/srptd/internal/config"
 )
 
-// fileID is the same for every name of a file or device, and zero for other stores.
-type fileID struct{ device, inode uint64 }
+// ID is the same for every name of a file or device, and zero for other stores.
+type ID struct{ device, inode uint64 }
 
-func idOf(info fs.FileInfo) fileID {
+func idOf(info fs.FileInfo) ID {
 	stat := info.Sys().(*syscall.Stat_t)
 	if info.Mode()&fs.ModeDevice != 0 {
-		return fileID{device: uint64(stat.Rdev)}
+		return ID{device: uint64(stat.Rdev)}
 	}
-	return fileID{uint64(stat.Dev), stat.Ino}
+	return ID{uint64(stat.Dev), stat.Ino}
 }
 
-// found is what a disk's storage holds now.
-type found struct {
-	id   fileID
-	size int64
+// Found is what a path leads to. It is zero if there is nothing.
+type Found struct {
+	ID   ID
+	Size int64
 }
 
-func lookAtPath(all *config.Config, c config.Disk) (found, error) {
+// Look sees what is at a disk's path, and foresees why it would not open.
+func Look(all *config.Config, c config.Disk) (Found, error) {
 	if c.Type != config.File {
-		return found{}, nil
+		return Found{}, nil
 	}
 	real := config.Config{File: realPath(all.File), StateDir: realPath(all.StateDir)}
 	if err := real.CheckDiskPath(realPath(c.Path)); err != nil {
-		return found{}, err
+		return Found{}, err
 	}
 	info, err := os.Stat(c.Path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return found{}, checkCreation(c)
+		return Found{}, checkCreation(c)
 	case err != nil:
-		return found{}, err
+		return Found{}, err
 	case info.Mode().Type() == fs.ModeDevice:
 		size, err := deviceSize(c.Path)
-		return found{idOf(info), size}, err
+		return Found{idOf(info), size}, err
 	case !info.Mode().IsRegular():
-		return found{}, fmt.Errorf("%s is neither a regular file nor a block device", c.Path)
+		return Found{}, fmt.Errorf("%s is neither a regular file nor a block device", c.Path)
 	}
-	return found{idOf(info), info.Size()}, nil
+	return Found{idOf(info), info.Size()}, nil
+}
+
+// The ways in which a path can stop leading to an open store.
+var (
+	ErrPathGone     = errors.New("no longer exists")
+	ErrPathReplaced = errors.New("is now another file")
+)
+
+// CheckPath returns ErrPathGone or ErrPathReplaced, wrapped, if it can tell that path does not lead to id.
+func CheckPath(path string, id ID) error {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		return fmt.Errorf("%s %w", path, ErrPathGone)
+	case err == nil && idOf(info) != id:
+		return fmt.Errorf("%s %w", path, ErrPathReplaced)
+	}
+	return nil
 }
 
 // checkCreation foresees why a missing path would not be created.
 func checkCreation(c config.Disk) error {
 	_, folderErr := os.Stat(filepath.Dir(c.Path))
 	switch {
-	case strings.HasPrefix(c.Path, "/dev/") && !strings.HasPrefix(c.Path, "/dev/shm/"):
+	case namesDevice(c.Path):
 		return fmt.Errorf("there is no device %s", c.Path)
 	case folderErr != nil:
 		return fmt.Errorf("neither %s nor its folder exists", c.Path)
@@ -91,8 +109,8 @@ func deviceSize(path string) (int64, error) {
 	return f.Seek(0, io.SeekEnd)
 }
 
-// checkGrowth foresees why a path could not be grown, because growing cannot be undone.
-func checkGrowth(c config.Disk) error {
+// CheckGrowth foresees why a path could not be grown, because growing cannot be undone.
+func CheckGrowth(c config.Disk) error {
 	if c.Type != config.File {
 		return nil
 	}
@@ -118,11 +136,4 @@ func checkGrowth(c config.Disk) error {
 		return fmt.Errorf("%s is above the daemon's limit on file size, RLIMIT_FSIZE", size)
 	}
 	return nil
-}
-
-// removeFileBehind removes a file, but not a symbolic link that it was created through.
-func removeFileBehind(path string) {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		_ = os.Remove(target)
-	}
 }

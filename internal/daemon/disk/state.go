@@ -1,0 +1,91 @@
+package disk
+
+import (
+	"errors"
+
+	"github.com/srptd/srptd/scsi"
+)
+
+// State is where a disk is in its life. Hosts can use it only while it is Ready.
+//
+//	             Serve            the store attaches           data is lost
+//	Configured ───────▶ Opening ─────────────────────▶ Ready ───────────────▶ Faulted
+//	  ▲   │              │   ▲                           │                       │
+//	  │   │ Fail   error │   │ Serve                     │ Release, Close        │
+//	  │   │              ▼   │                           ▼                       │
+//	  │   └────────────▶ Failed                       Closing ◀──────────────────┘
+//	  │                                                │   │
+//	  └───── after Release, the store is closed ───────┘   └── after Close ──▶ Closed
+//
+// Close leads to Closing from every state. Serve and Fail may also follow Release at once:
+// the new store then attaches when the old one is closed.
+//
+// A state in which a disk rests without a store on purpose, such as the standby of a failover pair,
+// belongs beside Configured: Release leads to it, and Serve leads out.
+type State string
+
+// The states.
+const (
+	Configured State = "configured" // it has no store, and none is on its way
+	Opening    State = "opening"    // it has been given a store, which has yet to attach
+	Ready      State = "ready"
+	Faulted    State = "faulted" // its store has lost data, so all I/O fails until it is opened again
+	Failed     State = "failed"  // its store would not open or attach
+	Closing    State = "closing" // its store is being drained, flushed and closed
+	Closed     State = "closed"  // for good
+)
+
+// Status is a disk at one moment.
+type Status struct {
+	State   State
+	Problem error // why hosts cannot use it; nil if it is Ready
+	scsi.Stats
+}
+
+var (
+	errNoStore = errors.New("its store is closed")
+	errOpening = errors.New("the storage did not answer yet; the disk becomes ready when it does")
+	errClosing = errors.New("its store is being flushed and closed")
+)
+
+// Status never waits for the store.
+func (d *Disk) Status() Status {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	s := Status{State: d.state, Stats: d.unit.Stats()}
+	switch d.state {
+	case Configured, Closed:
+		s.Problem = errNoStore
+	case Opening:
+		s.Problem = errOpening
+	case Failed:
+		s.Problem = d.failure
+	case Closing:
+		s.Problem = errClosing
+	case Ready, Faulted:
+		// It is the logical unit that meets a loss, and remembers it.
+		if s.Fault != nil {
+			s.State, s.Problem = Faulted, s.Fault
+		}
+	}
+	return s
+}
+
+// enter changes the state at a caller's request. It returns a function for the call that follows, which
+// moves on to that call's outcome unless a later request has come meanwhile. The lock is held for enter only.
+func (d *Disk) enter(now State) (settle func(outcome State, failure error)) {
+	d.state = now
+	d.requests++
+	request := d.requests
+	return func(outcome State, failure error) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.requests != request {
+			return
+		}
+		d.state, d.failure = outcome, failure
+		if outcome != Ready {
+			d.store = nil
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package disk
+
+import (
+	"context"
+	"encoding/hex"
+	"path/filepath"
+
+	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/daemon/storage"
+	"github.com/srptd/srptd/scsi"
+	"github.com/srptd/srptd/store"
+)
+
+// A key of a disk block belongs to one of SameUnit, SameOpening and settingsOf, by what a change to it needs.
+
+// SameIdentity reports whether hosts would take two blocks for the same disk.
+func SameIdentity(a, b config.Disk) bool {
+	return a.Serial == b.Serial && a.NAA == b.NAA && a.Vendor == b.Vendor && a.Product == b.Product
+}
+
+// SameUnit reports whether one logical unit can serve first a and then b.
+func SameUnit(a, b config.Disk) bool { return SameIdentity(a, b) && a.BlockSize == b.BlockSize }
+
+// SameOpening reports whether a store that was opened for a suits b too, if their paths lead to the same place.
+func SameOpening(a, b config.Disk) bool { return a.Type == b.Type && a.Direct == b.Direct }
+
+// settingsOf is what can change while hosts use the disk.
+func settingsOf(c config.Disk) scsi.Settings {
+	return scsi.Settings{ReadOnly: c.ReadOnly, WriteThrough: !c.WriteCache, NoUnmap: !c.Unmap}
+}
+
+func newUnit(c config.Disk, o Options) (*scsi.Disk, error) {
+	naa, err := hex.DecodeString(c.NAA)
+	if err != nil {
+		return nil, err
+	}
+	return scsi.NewDisk(nil, scsi.DiskOptions{
+		Vendor: c.Vendor, Product: c.Product, Serial: c.Serial, NAA: naa, BlockSize: c.BlockSize, Settings: settingsOf(c),
+		Reservations: scsi.ReservationFile(filepath.Join(o.StateDir, config.ReservationsName), naa),
+		Logger:       o.Logger.With("disk", c.Name),
+	})
+}
+
+// Try finds out whether s suits a disk, by attaching it to a unit that no host can see.
+func Try(s *storage.Store, c config.Disk) *storage.Call {
+	return s.Do(func(b storage.Backing) error {
+		unit, err := scsi.NewDisk(onTrial{b}, scsi.DiskOptions{BlockSize: c.BlockSize})
+		if err != nil {
+			return err
+		}
+		return unit.Close(context.Background())
+	})
+}
+
+// onTrial is a store that stays open when its unit closes.
+type onTrial struct{ store.Store }
+
+func (onTrial) Flush() error { return nil }
+func (onTrial) Close() error { return nil }
+
+func (t onTrial) Geometry() store.Geometry {
+	if described, ok := t.Store.(store.Describer); ok {
+		return described.Geometry()
+	}
+	return store.Geometry{}
+}
