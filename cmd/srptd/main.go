@@ -43,7 +43,10 @@ func run(args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return exitDone
 	}
-	_, _ = fmt.Fprintln(stderr, "srptd:", err)
+	if errors.Is(err, errPrinted) {
+		return exitFailed
+	}
+	printError(stderr, err)
 	// The library's only error with a status of its own is an unknown help topic.
 	if _, unknownTopic := err.(cli.ExitCoder); !unknownTopic && !errors.As(err, new(usageError)) {
 		return exitFailed
@@ -55,6 +58,11 @@ func run(args []string, stdout, stderr io.Writer) int {
 	_, _ = fmt.Fprintf(stderr, "Run '%s' for usage.\n", help)
 	return exitUsage
 }
+
+// errPrinted is from a command that has printed its own failure.
+var errPrinted = errors.New("it failed")
+
+func printError(w io.Writer, err error) { _, _ = fmt.Fprintln(w, "srptd:", err) }
 
 func newApp() *cli.App {
 	app := &cli.App{

@@ -17,6 +17,7 @@ import (
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
 	"github.com/srptd/srptd/internal/daemon"
+	"github.com/srptd/srptd/internal/logqueue"
 )
 
 // shutdownTimeout is below systemd's 90 s, so that the log names a hung disk before the kill.
@@ -79,15 +80,27 @@ func serve(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	// Nor may a log that nobody reads hold anything up, not even the last error.
+	queue := logqueue.New(c.App.ErrWriter)
+	defer queue.Close()
+	if err := runDaemon(c, settings, queue, hangups); err != nil {
+		printError(queue, err)
+		return errPrinted
+	}
+	return nil
+}
+
+func runDaemon(c *cli.Context, settings *config.Config, queue *logqueue.Queue, hangups <-chan os.Signal) error {
 	running, restoreSignals := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
 	defer restoreSignals()
-	log := hclog.New(&hclog.LoggerOptions{Name: "srptd", Output: c.App.ErrWriter, Level: settings.LogLevel, JSONFormat: settings.LogJSON})
+	log := hclog.New(&hclog.LoggerOptions{Name: "srptd", Output: queue, Level: settings.LogLevel, JSONFormat: settings.LogJSON})
+	queue.OnDrop(func(count uint64) { log.Error("lines were dropped, since nothing read this log", "lines", count) })
 	notify := func(state string) {
 		if _, err := systemd.SdNotify(false, state); err != nil {
 			log.Warn("could not notify systemd", "error", err)
 		}
 	}
-	d, err := daemon.Start(running, settings, daemon.Options{Logger: log, Version: c.App.Version, Notify: notify})
+	d, err := daemon.Start(running, settings, daemon.Options{Logger: log, Version: c.App.Version, Notify: notify, DroppedLogLines: queue.Dropped})
 	if errors.Is(err, control.ErrInUse) || errors.Is(err, daemon.ErrStateInUse) {
 		return fmt.Errorf("%w\nTo run a second daemon, give it its own control_socket and state_dir, or set %s and %s",
 			err, config.ControlSocketVariable, config.StateDirVariable)

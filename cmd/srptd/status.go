@@ -115,6 +115,9 @@ func diskTable(s control.Status) table {
 	for _, d := range s.Disks {
 		store := pickText(d.Path == "" || d.Path == d.Name, d.Type, d.Path)
 		state := pickText(d.Ready, pickText(d.ReadOnly, "read-only", "ready"), "NOT READY: "+d.Problem)
+		if d.Ready && d.Problem != "" {
+			state += ", BUT " + d.Problem
+		}
 		t.add(d.Name, store, config.FormatSize(d.Size), d.NAA,
 			config.FormatSize(int64(d.BytesRead)), config.FormatSize(int64(d.BytesWritten)), d.Errors, state)
 	}

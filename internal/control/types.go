@@ -76,11 +76,12 @@ type LUN struct {
 	ReadOnly bool   `json:"read_only"`
 }
 
-// Disk is a store. If it is not ready, Problem says why.
+// Disk is a store. Problem says why it is not ready, or what is wrong though it is.
 type Disk struct {
 	Name         string `json:"name"`
 	Type         string `json:"type"`
 	Path         string `json:"path,omitempty"`
+	State        string `json:"state"`
 	Ready        bool   `json:"ready"`
 	Problem      string `json:"problem,omitempty"`
 	Size         int64  `json:"size"`
@@ -92,6 +93,10 @@ type Disk struct {
 	BytesRead    uint64 `json:"bytes_read"`
 	BytesWritten uint64 `json:"bytes_written"`
 	Errors       uint64 `json:"errors"`
+
+	// Only a regular file has these.
+	AllocatedBytes *int64 `json:"allocated_bytes,omitempty"`
+	FreeBytes      *int64 `json:"free_bytes,omitempty"`
 }
 
 // Session is a host that is logged in to a target.

@@ -69,6 +69,7 @@ func (d *Daemon) commit(tx *transaction) {
 	d.current.Store(&tx.next)
 	d.finishDisks(tx)
 	d.report(tx)
+	d.watchMissingDisks(tx)
 	for _, warning := range tx.warnings {
 		d.log.Warn(warning)
 	}

@@ -26,6 +26,8 @@ type Options struct {
 	Version string
 	// Notify gets the messages of systemd's notification protocol. It may be nil.
 	Notify func(state string)
+	// DroppedLogLines counts the lines that Logger could not write. It may be nil.
+	DroppedLogLines func() uint64
 }
 
 // Daemon is a running server.
@@ -37,7 +39,8 @@ type Daemon struct {
 	started time.Time
 	seed    seed
 
-	unlockState func()
+	unlockState     func()
+	droppedLogLines func() uint64
 
 	srp        *srp.Server
 	advertiser *advertise.Advertiser
@@ -53,6 +56,7 @@ type Daemon struct {
 	changing     sync.Mutex
 	current      atomic.Pointer[state]
 	loggedLogins map[string]bool
+	endWatches   context.CancelFunc // for missing disks
 
 	reloadsApplied, reloadsRefused atomic.Uint64
 }
@@ -62,10 +66,18 @@ type environment struct {
 	listen       func(address string) (fabric.Listener, error)
 	openStore    storage.Opener
 	storeTimeout time.Duration // how long storage may be silent in a start or a reload
+	briefTimeout time.Duration // likewise, for storage that the change may not be about
+
+	inspectionWait  time.Duration // all that hung storage can cost a status, a health check or a scrape
+	troubleInterval time.Duration // how soon the log tells of a disk in trouble
+	lookInterval    time.Duration // between looks for a missing disk
 }
 
 func realEnvironment() environment {
-	return environment{listen: fabric.Listen, openStore: storage.OpenBacking, storeTimeout: 20 * time.Second}
+	return environment{
+		listen: fabric.Listen, openStore: storage.OpenBacking, storeTimeout: 20 * time.Second, briefTimeout: 2 * time.Second,
+		inspectionWait: time.Second, troubleInterval: 30 * time.Second, lookInterval: time.Second,
+	}
 }
 
 // state is what is being served. It is replaced whole, and never changed.
@@ -89,10 +101,13 @@ func start(ctx context.Context, c *config.Config, o Options, env environment) (_
 	}
 	d := &Daemon{
 		environment: env, log: o.Logger, version: o.Version, notify: o.Notify, started: time.Now(),
-		pool: storage.NewPool(), closing: newClosing(), recheckWanted: make(chan struct{}, 1),
+		pool: storage.NewPool(), closing: newClosing(), recheckWanted: make(chan struct{}, 1), droppedLogLines: o.DroppedLogLines,
 	}
 	if d.notify == nil {
 		d.notify = func(string) {}
+	}
+	if d.droppedLogLines == nil {
+		d.droppedLogLines = func() uint64 { return 0 }
 	}
 	if d.control, err = control.Listen(c.ControlSocket); err != nil {
 		return nil, err
@@ -131,6 +146,7 @@ func start(ctx context.Context, c *config.Config, o Options, env environment) (_
 		d.log.Debug("status and reload will need -c to find this daemon", "error", err)
 	}
 	go d.followHardware(events)
+	go d.logTroubles()
 	go d.control.Serve(d)
 	return d, nil
 }

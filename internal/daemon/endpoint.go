@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -122,25 +120,4 @@ func (d *Daemon) reopenMetrics(address netip.AddrPort) {
 		next.metrics.serve()
 	}
 	d.current.Store(&next)
-}
-
-// health is good while every configured disk and listener is in service.
-func (d *Daemon) health(w http.ResponseWriter, _ *http.Request) {
-	var problems []string
-	now := d.state()
-	for _, l := range now.listeners {
-		if l.open == nil {
-			problems = append(problems, fmt.Sprintf("listener %s is not listening", l.config))
-		}
-	}
-	for _, c := range now.config.Disks {
-		if now.disks[c.Name].Status().Problem != nil {
-			problems = append(problems, fmt.Sprintf("disk %q is not ready", c.Name))
-		}
-	}
-	if len(problems) > 0 {
-		http.Error(w, strings.Join(problems, "\n"), http.StatusServiceUnavailable)
-		return
-	}
-	_, _ = io.WriteString(w, "ok\n")
 }

@@ -8,8 +8,48 @@ import (
 	"github.com/srptd/srptd/internal/daemon/disk"
 )
 
+// family is a metric's name and labels. Their values come from the configuration, the adapters or a fixed set, and never from a peer.
+type family struct {
+	desc *prometheus.Desc
+	kind prometheus.ValueType
+}
+
+func gauge(name, help string, labels ...string) family {
+	return family{prometheus.NewDesc("srptd_"+name, help, labels, nil), prometheus.GaugeValue}
+}
+
+func counter(name, help string, labels ...string) family {
+	return family{prometheus.NewDesc("srptd_"+name, help, labels, nil), prometheus.CounterValue}
+}
+
+var (
+	buildInfo       = gauge("build_info", "Always 1.", "version")
+	reloadsTotal    = counter("reloads_total", "Reloads, by result.", "result")
+	logLinesDropped = counter("log_lines_dropped_total", "Log lines that were dropped because nothing read the log.")
+	listenerUp      = gauge("listener_up", "Whether the listener takes logins.", "listener")
+
+	diskReady     = gauge("disk_ready", "Whether hosts can use the disk.", "disk")
+	diskPathLost  = gauge("disk_path_lost", "Whether the file that is served was deleted, moved or replaced.", "disk")
+	diskSize      = gauge("disk_size_bytes", "The size that hosts see.", "disk")
+	diskAllocated = gauge("disk_allocated_bytes", "The space that the disk's file takes.", "disk")
+	diskFree      = gauge("disk_free_bytes", "The space that is left on the file system of the disk's file.", "disk")
+	diskInFlight  = gauge("disk_commands_in_flight", "Commands that have started and not finished.", "disk")
+	diskCommands  = counter("disk_commands_total", "Finished commands.", "disk", "kind")
+	diskBytes     = counter("disk_bytes_total", "Data moved to or from hosts.", "disk", "kind")
+	diskErrors    = counter("disk_errors_total", "Commands that failed, without unit attentions and miscompares.", "disk", "kind")
+	diskDuration  = prometheus.NewDesc("srptd_disk_command_duration_seconds", "Time in the disk, without the transfer over the fabric.", []string{"disk", "kind"}, nil)
+
+	targetSessions = gauge("sessions", "Hosts that are logged in.", "target")
+	targetChannels = gauge("channels", "Open connections.", "target")
+	loginsRefused  = counter("logins_refused_total", "Refused logins, by cause.", "cause")
+	bufferUsed     = gauge("buffer_used_bytes", "Buffer memory that commands hold.")
+	bufferMapped   = gauge("buffer_mapped_bytes", "Buffer memory taken from the system.")
+
+	dmRequests       = counter("dm_requests_total", "Device Management requests, by result.", "result")
+	portDiscoverable = gauge("port_discoverable", "Whether hosts can discover the port.", "port")
+)
+
 // collector reads the daemon's own counters at each scrape, so that metrics cost the data path nothing.
-// Its labels come from the configuration, the adapters or a fixed set, and never from a peer.
 type collector struct{ *Daemon }
 
 // Describe declares nothing, since disks and targets come and go.
@@ -17,12 +57,9 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 type samples chan<- prometheus.Metric
 
-type labels = prometheus.Labels
-
-func (out samples) add(kind prometheus.ValueType, name, help string, value float64, with labels) {
-	desc := prometheus.NewDesc("srptd_"+name, help, nil, with)
-	metric, err := prometheus.NewConstMetric(desc, kind, value)
-	out.send(desc, metric, err)
+func (out samples) add(f family, value float64, labels ...string) {
+	metric, err := prometheus.NewConstMetric(f.desc, f.kind, value, labels...)
+	out.send(f.desc, metric, err)
 }
 
 func (out samples) send(desc *prometheus.Desc, metric prometheus.Metric, err error) {
@@ -32,15 +69,7 @@ func (out samples) send(desc *prometheus.Desc, metric prometheus.Metric, err err
 	out <- metric
 }
 
-func (out samples) counter(name, help string, value uint64, with labels) {
-	out.add(prometheus.CounterValue, name, help, float64(value), with)
-}
-
-func (out samples) gauge(name, help string, value int64, with labels) {
-	out.add(prometheus.GaugeValue, name, help, float64(value), with)
-}
-
-func oneIf(condition bool) int64 {
+func oneIf(condition bool) float64 {
 	if condition {
 		return 1
 	}
@@ -49,64 +78,69 @@ func oneIf(condition bool) int64 {
 
 func (c collector) Collect(to chan<- prometheus.Metric) {
 	out, now := samples(to), c.state()
-	out.gauge("build_info", "Always 1.", 1, labels{"version": c.version})
-	for result, n := range map[string]uint64{"applied": c.reloadsApplied.Load(), "refused": c.reloadsRefused.Load()} {
-		out.counter("reloads_total", "Reloads, by result.", n, labels{"result": result})
-	}
+	out.add(buildInfo, 1, c.version)
+	out.add(reloadsTotal, float64(c.reloadsApplied.Load()), "applied")
+	out.add(reloadsTotal, float64(c.reloadsRefused.Load()), "refused")
+	out.add(logLinesDropped, float64(c.droppedLogLines()))
 	for _, l := range now.listeners {
-		out.gauge("listener_up", "Whether the listener takes logins.", oneIf(l.open != nil), labels{"listener": l.bound().String()})
+		out.add(listenerUp, oneIf(l.open != nil), l.bound().String())
 	}
-	for name, d := range now.disks {
-		out.disk(name, d.Status())
+	for i, status := range c.inspectDisks(now) {
+		out.disk(now.config.Disks[i].Name, status)
 	}
 	c.collectSessions(out, now)
 	c.collectDiscovery(out)
 }
 
-func (out samples) disk(name string, status disk.Status) {
-	stats, ofDisk := status.Stats, labels{"disk": name}
-	out.gauge("disk_ready", "Whether hosts can use the disk.", oneIf(status.State == disk.Ready), ofDisk)
-	out.gauge("disk_size_bytes", "The size that hosts see.", stats.Size, ofDisk)
-	out.gauge("disk_commands_in_flight", "Commands that have started and not finished.", int64(stats.InFlight), ofDisk)
-	for kind, c := range countersByKind(stats) {
-		with := labels{"disk": name, "kind": kind}
-		out.counter("disk_commands_total", "Finished commands.", c.Commands, with)
-		out.counter("disk_bytes_total", "Data moved to or from hosts.", c.Bytes, with)
-		out.counter("disk_errors_total", "Commands that failed, without unit attentions and miscompares.", c.Errors, with)
-		buckets := map[float64]uint64{}
+func (out samples) disk(name string, s disk.Status) {
+	out.add(diskReady, oneIf(s.State == disk.Ready), name)
+	out.add(diskPathLost, oneIf(s.PathChange != nil), name)
+	out.add(diskSize, float64(s.Size), name)
+	out.add(diskInFlight, float64(s.InFlight), name)
+	if s.Space != nil {
+		out.add(diskAllocated, float64(s.Space.Allocated), name)
+		out.add(diskFree, float64(s.Space.Free), name)
+	}
+	for kind, c := range countersByKind(s.Stats) {
+		out.add(diskCommands, float64(c.Commands), name, kind)
+		out.add(diskBytes, float64(c.Bytes), name, kind)
+		out.add(diskErrors, float64(c.Errors), name, kind)
+		if c.Commands == 0 {
+			continue // empty histograms would be most of a scrape
+		}
+		buckets := make(map[float64]uint64, len(c.Latency))
 		for _, b := range c.Latency {
 			buckets[b.UpTo.Seconds()] = b.Commands
 		}
-		desc := prometheus.NewDesc("srptd_disk_command_duration_seconds", "Time in the disk, without the transfer over the fabric.", nil, with)
-		histogram, err := prometheus.NewConstHistogram(desc, c.Commands, c.Time.Seconds(), buckets)
-		out.send(desc, histogram, err)
+		histogram, err := prometheus.NewConstHistogram(diskDuration, c.Commands, c.Time.Seconds(), buckets, name, kind)
+		out.send(diskDuration, histogram, err)
 	}
 }
 
 func (c collector) collectSessions(out samples, now *state) {
 	status := c.srp.Status()
-	sessions, channels := map[string]int64{}, map[string]int64{}
+	sessions, channels := map[string]int{}, map[string]int{}
 	for _, s := range status.Sessions {
 		sessions[s.Target]++
-		channels[s.Target] += int64(len(s.Channels))
+		channels[s.Target] += len(s.Channels)
 	}
 	for _, t := range now.config.Targets {
-		out.gauge("sessions", "Hosts that are logged in.", sessions[t.Name], labels{"target": t.Name})
-		out.gauge("channels", "Open connections.", channels[t.Name], labels{"target": t.Name})
+		out.add(targetSessions, float64(sessions[t.Name]), t.Name)
+		out.add(targetChannels, float64(channels[t.Name]), t.Name)
 	}
 	for cause, n := range status.RefusalsByCause {
-		out.counter("logins_refused_total", "Refused logins, by cause.", n, labels{"cause": cause})
+		out.add(loginsRefused, float64(n), cause)
 	}
-	out.gauge("buffer_used_bytes", "Buffer memory that commands hold.", status.BufferBytesUsed, nil)
-	out.gauge("buffer_mapped_bytes", "Buffer memory taken from the system.", status.BufferBytesMapped, nil)
+	out.add(bufferUsed, float64(status.BufferBytesUsed))
+	out.add(bufferMapped, float64(status.BufferBytesMapped))
 }
 
 func (c collector) collectDiscovery(out samples) {
 	requests := c.advertiser.Requests()
-	for result, n := range map[string]uint64{"answered": requests.Answered, "refused": requests.Refused, "unsent": requests.Unsent} {
-		out.counter("dm_requests_total", "Device Management requests, by result.", n, labels{"result": result})
-	}
+	out.add(dmRequests, float64(requests.Answered), "answered")
+	out.add(dmRequests, float64(requests.Refused), "refused")
+	out.add(dmRequests, float64(requests.Unsent), "unsent")
 	for _, p := range c.advertiser.Ports() {
-		out.gauge("port_discoverable", "Whether hosts can discover the port.", oneIf(p.Discoverable), labels{"port": fmt.Sprintf("%s:%d", p.Device, p.Number)})
+		out.add(portDiscoverable, oneIf(p.Discoverable), fmt.Sprintf("%s:%d", p.Device, p.Number))
 	}
 }

@@ -114,10 +114,9 @@ func (d *Daemon) planDisks(tx *transaction) error {
 
 // look chooses the action, and sees what the storage holds.
 func (d *Daemon) look(all *config.Config, p *diskPlan) {
-	c, old, place := p.config, p.before, storage.PlaceOf(p.config.Path)
-	briefly := d.storeTimeout / 10 // a reload may be about something else than a disk that hangs
+	c, old, place := p.config, p.before, d.pool.PlaceOf(p.config.Path)
 	if old != nil && old.id != (storage.ID{}) && c.Path == old.config.Path {
-		_, err := storage.Ask(d.stopping, d.pool, place, briefly, func() (any, error) { return nil, storage.CheckPath(c.Path, old.id) })
+		_, err := storage.Ask(d.stopping, d.pool, place, d.briefTimeout, func() (any, error) { return nil, storage.CheckPath(c.Path, old.id) })
 		if !errors.Is(err, storage.ErrNoAnswer) {
 			p.pathChange = err
 		}
@@ -128,7 +127,7 @@ func (d *Daemon) look(all *config.Config, p *diskPlan) {
 	p.action = p.chooseAction()
 	if p.action == keep {
 		p.found.ID, p.sizeBefore = old.id, old.Status().Size
-		p.found.Size, p.problem = old.store.Measure(d.stopping, briefly)
+		p.found.Size, p.problem = old.store.Measure(d.stopping, d.briefTimeout)
 	}
 	if p.problem == nil && p.grows() {
 		_, p.problem = storage.Ask(d.stopping, d.pool, place, d.storeTimeout, func() (any, error) { return nil, storage.CheckGrowth(c) })

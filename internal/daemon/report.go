@@ -30,7 +30,7 @@ func (d *Daemon) report(tx *transaction) {
 func (p *diskPlan) reportKept(tx *transaction) {
 	c := p.config
 	if p.pathChange != nil {
-		tx.warnf("%v: hosts still use the file that was there, and if it was deleted, its data is lost once the disk is closed", p.fail(p.pathChange))
+		tx.warnf("%v", p.fail(disk.PathWarning(p.pathChange)))
 	}
 	if p.problem != nil {
 		tx.warnf("%v", p.fail(p.problem))

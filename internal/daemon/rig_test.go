@@ -75,6 +75,7 @@ func newRig(t *testing.T) *rig {
 	dir, err := os.MkdirTemp("", "srptd") // short enough for a socket
 	must(t, err)
 	r := &rig{t: t, dir: dir, env: realEnvironment()}
+	r.env.inspectionWait, r.env.lookInterval = time.Minute, time.Hour // so that no result depends on the machine's speed
 	t.Setenv(config.StateDirVariable, r.path("state"))
 	t.Setenv(config.ControlSocketVariable, r.path("ctl"))
 	t.Cleanup(func() {

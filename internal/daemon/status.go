@@ -14,7 +14,7 @@ import (
 	"github.com/srptd/srptd/srp"
 )
 
-// Status waits for no store and no reload.
+// Status waits for no reload, and only briefly for storage.
 func (d *Daemon) Status() control.Status {
 	now, served, ports := d.state(), d.srp.Status(), d.advertiser.Ports()
 	routes, readOnly := routes(now.listeners, ports), readOnlyDisks(now.config)
@@ -23,12 +23,15 @@ func (d *Daemon) Status() control.Status {
 		Listeners: convert(now.listeners, listenerStatus),
 		Ports:     convert(ports, portStatus),
 		Targets:   convert(now.config.Targets, func(t config.Target) control.Target { return targetStatus(t, routes, readOnly) }),
-		Disks:     convert(now.config.Disks, func(c config.Disk) control.Disk { return diskStatus(c, now.disks[c.Name].Status()) }),
+		Disks:     make([]control.Disk, len(now.config.Disks)),
 		Sessions:  convert(served.Sessions, sessionStatus),
 		Refusals: convert(served.Refusals, func(r srp.Refusal) control.Refusal {
 			return control.Refusal{Time: r.Time, Peer: r.Peer, PortID: r.PortID, Target: r.Target, Cause: r.Cause, Detail: r.Detail}
 		}),
 		BufferBytesUsed: served.BufferBytesUsed, BufferBytesMapped: served.BufferBytesMapped,
+	}
+	for i, inspected := range d.inspectDisks(now) {
+		status.Disks[i] = diskStatus(now.config.Disks[i], inspected)
 	}
 	if now.metrics != nil {
 		status.Metrics = now.metrics.address().String()
@@ -84,9 +87,12 @@ func targetStatus(t config.Target, routes []route, readOnly map[string]bool) con
 func diskStatus(c config.Disk, now disk.Status) control.Disk {
 	stats := now.Stats
 	status := control.Disk{
-		Name: c.Name, Type: c.Type, Path: c.Path, Ready: now.State == disk.Ready, Problem: textOf(now.Problem),
+		Name: c.Name, Type: c.Type, Path: c.Path, State: string(now.State), Ready: now.State == disk.Ready, Problem: textOf(now.Trouble()),
 		Size: stats.Size, BlockSize: c.BlockSize, ReadOnly: c.ReadOnly, Serial: c.Serial, NAA: c.NAA,
 		BytesRead: stats.Read.Bytes, BytesWritten: stats.Write.Bytes,
+	}
+	if now.Space != nil {
+		status.AllocatedBytes, status.FreeBytes = &now.Space.Allocated, &now.Space.Free
 	}
 	for _, counters := range countersByKind(stats) {
 		status.Commands += counters.Commands

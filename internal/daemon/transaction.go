@@ -100,5 +100,5 @@ func (d *Daemon) wait(call *storage.Call) error { return call.Wait(d.stopping, d
 
 // waitToUndo is brief, and holds even while the daemon stops, which would otherwise leave new files behind.
 func (d *Daemon) waitToUndo(call *storage.Call) {
-	_ = call.Wait(context.Background(), d.storeTimeout/10)
+	_ = call.Wait(context.Background(), d.briefTimeout)
 }

@@ -3,6 +3,7 @@ package disk
 import (
 	"errors"
 
+	"github.com/srptd/srptd/internal/daemon/storage"
 	"github.com/srptd/srptd/scsi"
 )
 
@@ -40,6 +41,7 @@ type Status struct {
 	State   State
 	Problem error // why hosts cannot use it; nil if it is Ready
 	scsi.Stats
+	storage.Inspection // zero without a store
 }
 
 var (
@@ -53,6 +55,9 @@ func (d *Disk) Status() Status {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	s := Status{State: d.state, Stats: d.unit.Stats()}
+	if d.store != nil {
+		s.Inspection = d.store.Inspection()
+	}
 	switch d.state {
 	case Configured, Closed:
 		s.Problem = errNoStore

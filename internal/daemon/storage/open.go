@@ -36,7 +36,7 @@ func OpenBacking(c config.Disk, size int64) (Backing, error) {
 // Open begins to open a disk's store, and creates its file if need be.
 // Growth cannot be undone, so it is left for later, unless the file is too small to be a disk at all.
 func (p *Pool) Open(open Opener, c config.Disk) *Store {
-	s := &Store{pool: p, place: PlaceOf(c.Path)}
+	s := &Store{pool: p, place: p.PlaceOf(c.Path)}
 	s.start(func() error { return s.open(open, c) })
 	return s
 }
@@ -44,7 +44,7 @@ func (p *Pool) Open(open Opener, c config.Disk) *Store {
 // OpenExisting is Open, after the earlier calls, for a file or device that is known. It creates and grows nothing.
 func (p *Pool) OpenExisting(open Opener, c config.Disk, id ID, earlier ...*Call) *Store {
 	c.Size = 0
-	s := &Store{pool: p, place: PlaceOf(c.Path)}
+	s := &Store{pool: p, place: p.PlaceOf(c.Path)}
 	s.start(func() error {
 		if err := s.open(open, c); err != nil {
 			return err

@@ -27,8 +27,9 @@ func idOf(info fs.FileInfo) ID {
 
 // Found is what a path leads to. It is zero if there is nothing.
 type Found struct {
-	ID   ID
-	Size int64
+	ID       ID
+	Size     int64
+	Modified int64 // in nanoseconds since 1970
 }
 
 // Look sees what is at a disk's path, and foresees why it would not open.
@@ -48,11 +49,11 @@ func Look(all *config.Config, c config.Disk) (Found, error) {
 		return Found{}, err
 	case info.Mode().Type() == fs.ModeDevice:
 		size, err := deviceSize(c.Path)
-		return Found{idOf(info), size}, err
+		return Found{ID: idOf(info), Size: size}, err
 	case !info.Mode().IsRegular():
 		return Found{}, fmt.Errorf("%s is neither a regular file nor a block device", c.Path)
 	}
-	return Found{idOf(info), info.Size()}, nil
+	return Found{ID: idOf(info), Size: info.Size(), Modified: info.ModTime().UnixNano()}, nil
 }
 
 // The ways in which a path can stop leading to an open store.

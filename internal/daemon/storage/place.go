@@ -3,6 +3,10 @@ package storage
 import (
 	"path/filepath"
 	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 // Place is storage that tends to hang as one: a file system, or a block device.
@@ -16,14 +20,42 @@ const callsPerFileSystem, callsPerDevice = 32, 2
 // Unqueued is for a call that must begin at once. Its caller bounds how many there are.
 var Unqueued = Place{}
 
-// PlaceOf goes by the path's text alone, since asking the storage could hang.
-func PlaceOf(path string) Place {
+// PlaceOf goes by the path's text and the table of mounts, since asking the storage could hang.
+// So it does not follow symbolic links.
+func (p *Pool) PlaceOf(path string) Place {
 	if namesDevice(path) {
 		return Place{path, callsPerDevice}
 	}
-	return Place{filepath.Dir(path), callsPerFileSystem}
+	return Place{mountPointOf(path, p.mounts.points()), callsPerFileSystem}
 }
 
 func namesDevice(path string) bool {
 	return strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/")
+}
+
+func mountPointOf(path string, points map[string]bool) string {
+	for !points[path] && path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+	}
+	return path
+}
+
+// mountTable is read at most once a second, since each of thousands of disks asks for it.
+type mountTable struct {
+	mu   sync.Mutex
+	read time.Time
+	set  map[string]bool
+}
+
+func (t *mountTable) points() map[string]bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if time.Since(t.read) > time.Second {
+		mounts, _ := procfs.GetMounts() // without them, all files are in one place
+		t.read, t.set = time.Now(), map[string]bool{}
+		for _, m := range mounts {
+			t.set[strings.ReplaceAll(m.MountPoint, `\040`, " ")] = true
+		}
+	}
+	return t.set
 }

@@ -17,7 +17,8 @@ const (
 
 // Pool runs calls side by side, on a bounded number of threads. A place that hangs holds up only its own calls.
 type Pool struct {
-	young chan struct{}
+	young  chan struct{}
+	mounts mountTable
 
 	mu     sync.Mutex
 	queues map[Place]*queue // of the places that have calls

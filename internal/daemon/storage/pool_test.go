@@ -52,7 +52,7 @@ func TestHungDevicesMakeWay(t *testing.T) {
 		defer close(thaw)
 		var inside atomic.Int64
 		for i := range 1000 {
-			p.Go(PlaceOf(fmt.Sprint("/dev/hung", i)), func() error {
+			p.Go(p.PlaceOf(fmt.Sprint("/dev/hung", i)), func() error {
 				inside.Add(1)
 				<-thaw
 				return nil
@@ -62,7 +62,7 @@ func TestHungDevicesMakeWay(t *testing.T) {
 		if inside.Load() != maxYoung {
 			t.Errorf("%d calls began at once", inside.Load())
 		}
-		if err := p.Go(PlaceOf("/dev/healthy"), succeed).Wait(t.Context(), time.Second); err != nil {
+		if err := p.Go(p.PlaceOf("/dev/healthy"), succeed).Wait(t.Context(), time.Second); err != nil {
 			t.Error(err)
 		}
 	})

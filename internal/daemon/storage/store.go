@@ -15,14 +15,16 @@ var errClosed = errors.New("the store is not open")
 
 // Store is one opening of a disk's storage. Its calls run one at a time, in the order in which they were made.
 type Store struct {
-	pool      *Pool
-	place     Place
-	opening   *Call
-	id        atomic.Pointer[ID]
-	abandoned atomic.Bool
+	pool       *Pool
+	place      Place
+	opening    *Call
+	id         atomic.Pointer[ID]
+	abandoned  atomic.Bool
+	inspection atomic.Pointer[Inspection]
 
-	mu   sync.Mutex
-	last *Call
+	mu         sync.Mutex // guards these two
+	last       *Call
+	inspecting *Call
 
 	// Only the running call uses these.
 	backing Backing // nil unless it is open

@@ -1,0 +1,33 @@
+package disk
+
+import (
+	"fmt"
+
+	"github.com/srptd/srptd/internal/daemon/storage"
+)
+
+// Inspect begins to bring the Inspection in the disk's Status up to date.
+func (d *Disk) Inspect() *storage.Call {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.store == nil {
+		return nil
+	}
+	return d.store.Inspect(d.config.Path)
+}
+
+// Trouble is the Problem, or else what is wrong with a disk that hosts can still use.
+func (s Status) Trouble() error {
+	switch {
+	case s.Problem != nil:
+		return s.Problem
+	case s.PathChange != nil:
+		return PathWarning(s.PathChange)
+	}
+	return nil
+}
+
+// PathWarning says what it means that a path no longer leads to the store that is served.
+func PathWarning(change error) error {
+	return fmt.Errorf("%w: hosts still use the file that was there, and if it was deleted, its data is lost once the disk is closed", change)
+}
