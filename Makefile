@@ -60,6 +60,7 @@ test-api: $(apidiff)
 	APIDIFF=$(apidiff) test/release/api $(RELEASE)
 
 test-unit: cgo-packages
+	@$(need) qemu-utils
 	go test -race ./...
 
 # Catches a mix-up of host and wire byte order. The test left out needs pwritev2, which qemu-user lacks.

@@ -10,16 +10,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxPhysicalBlock caps a file's preferred I/O size, which on NFS or ZFS is more than hosts accept as a block.
+// maxPhysicalBlock is the most that all hosts accept. NFS, ZFS and its volumes prefer larger writes.
 const maxPhysicalBlock = 4096
 
 // backing is what a File lies on, and how it is reached.
 type backing struct {
-	device   bool  // a block device, not a regular file
-	inMemory bool  // on tmpfs, or anonymous
-	direct   bool  // reads and writes bypass the page cache
-	sector   int64 // what fallocate must be aligned to
-	geometry Geometry
+	device       bool  // a block device, not a regular file
+	inMemory     bool  // on tmpfs, or anonymous
+	direct       bool  // it is opened with O_DIRECT
+	cachesWrites bool  // a write may return while its bytes are only in the page cache
+	sector       int64 // what fallocate must be aligned to
+	geometry     Geometry
 }
 
 // Geometry implements [Describer].
@@ -29,15 +30,14 @@ func (f *File) Geometry() Geometry {
 	return g
 }
 
-// describe learns what f lies on.
-func (f *File) describe() error {
+// describe learns what f lies on, and decides whether to bypass the page cache.
+func (f *File) describe(options FileOptions) error {
 	var stat unix.Stat_t
 	if err := unix.Fstat(f.heldFD, &stat); err != nil {
 		return f.wrap("stat", err)
 	}
-	f.device = stat.Mode&unix.S_IFMT == unix.S_IFBLK
-	if f.device {
-		f.describeDevice(queueOf(uint64(stat.Rdev))) //nolint:unconvert // 32 bits on some machines
+	if stat.Mode&unix.S_IFMT == unix.S_IFBLK {
+		f.describeDevice(queueOf(uint64(stat.Rdev)), options) //nolint:unconvert // 32 bits on some machines
 		return nil
 	}
 
@@ -45,56 +45,73 @@ func (f *File) describe() error {
 	if err := unix.Fstatfs(f.heldFD, &system); err != nil {
 		return f.wrap("statfs", err)
 	}
-	under := queueOf(uint64(stat.Dev)) //nolint:unconvert // 32 bits on some machines
+	queue := queueOf(uint64(stat.Dev)) //nolint:unconvert // 32 bits on some machines
 	f.inMemory = system.Type == unix.TMPFS_MAGIC
+	f.direct = options.Direct
+	// XFS caches even a direct write, if it covers only part of a block in a file that has been reflinked.
+	f.cachesWrites = !f.inMemory && (!f.direct || system.Type == unix.XFS_SUPER_MAGIC)
 	f.sector = 1
 	f.geometry = Geometry{
 		DiscardUnit: int(stat.Blksize),
-		SolidState:  f.inMemory || under.text("rotational") == "0",
+		SolidState:  f.inMemory || queue.text("rotational") == "0",
 	}
 	if !f.inMemory {
 		f.geometry.PhysicalBlock = min(int(stat.Blksize), maxPhysicalBlock)
 	}
 	if f.direct {
 		var x unix.Statx_t
-		_ = unix.Statx(f.heldFD, "", unix.AT_EMPTY_PATH, unix.STATX_DIOALIGN, &x) // Linux before 6.1 leaves it zero
-		f.geometry.Alignment = cmp.Or(int(x.Dio_offset_align), under.number("logical_block_size"), 512)
+		_ = unix.Statx(f.heldFD, "", unix.AT_EMPTY_PATH, unix.STATX_DIOALIGN|unix.STATX_DIO_READ_ALIGN, &x) // Linux before 6.1 leaves it zero
+		f.geometry.Alignment = cmp.Or(directAlignment(&x, system.Type == unix.XFS_SUPER_MAGIC), queue.number("logical_block_size"), 512)
 	}
 	return nil
 }
 
-func (f *File) describeDevice(q queue) {
+// directAlignment returns what direct I/O needs, or zero if the kernel does not say. For a reflinked file XFS asks
+// that writes be whole blocks, but it accepts any that is aligned as a read must be.
+func directAlignment(x *unix.Statx_t, onXFS bool) int {
+	if onXFS && x.Dio_read_offset_align != 0 {
+		return int(x.Dio_read_offset_align)
+	}
+	return int(x.Dio_offset_align)
+}
+
+func (f *File) describeDevice(queue sysfs, options FileOptions) {
 	sector, _ := unix.IoctlGetUint32(f.heldFD, unix.BLKSSZGET) // every block device answers
+	f.device = true
 	f.sector = int64(max(sector, 512))
-	f.noDiscard.Store(q.number("discard_max_bytes") == 0)
+	f.direct = options.Direct || options.DirectOnDevice && f.sector <= int64(cmp.Or(options.BlockSize, 512))
+	f.cachesWrites = !f.direct
+	f.noDiscard.Store(queue.number("discard_max_bytes") == 0)
 	f.geometry = Geometry{
-		PhysicalBlock:     q.number("physical_block_size"),
-		DiscardUnit:       q.number("discard_granularity"),
-		DiscardLeavesData: q.number("write_zeroes_max_bytes") == 0,
-		SolidState:        q.text("rotational") == "0",
+		Sector:            int(f.sector),
+		PhysicalBlock:     min(queue.number("physical_block_size"), maxPhysicalBlock),
+		DiscardUnit:       queue.number("discard_granularity"),
+		DiscardLeavesData: true, // Linux promises zeros after a discard for no device
+		SolidState:        queue.text("rotational") == "0",
 	}
 	if f.direct {
 		f.geometry.Alignment = int(f.sector)
 	}
 }
 
-// queue is the sysfs folder of a block device's limits. What it lacks reads as empty.
-type queue string
+// sysfs is the path of a folder there, with its last slash. What the folder lacks reads as empty.
+type sysfs string
 
-func queueOf(device uint64) queue {
+// queueOf returns the folder of a block device's limits.
+func queueOf(device uint64) sysfs {
 	folder := fmt.Sprintf("/sys/dev/block/%d:%d/", unix.Major(device), unix.Minor(device))
 	if _, err := os.Stat(folder + "partition"); err == nil {
 		folder += "../"
 	}
-	return queue(folder + "queue/")
+	return sysfs(folder + "queue/")
 }
 
-func (q queue) text(name string) string {
-	text, _ := os.ReadFile(string(q) + name)
+func (s sysfs) text(name string) string {
+	text, _ := os.ReadFile(string(s) + name)
 	return strings.TrimSpace(string(text))
 }
 
-func (q queue) number(name string) int {
-	n, _ := strconv.Atoi(q.text(name))
+func (s sysfs) number(name string) int {
+	n, _ := strconv.Atoi(s.text(name))
 	return n
 }

@@ -18,17 +18,21 @@ type FileOptions struct {
 	Size     int64 // if set, a file is created or grown, sparsely, to this many bytes; it is never shrunk
 	ReadOnly bool
 	Direct   bool // bypass the page cache
+
+	// DirectOnDevice sets Direct for a block device whose sectors are no larger than BlockSize.
+	DirectOnDevice bool
+	BlockSize      int // the disk's; 512 if not set
 }
 
 // Open opens a regular file or a block device for this caller alone. It refuses one that another
-// File holds, in any process, and a device that is mounted or otherwise claimed.
+// File holds, in any process, and a device that is mounted or otherwise claimed. It also refuses one that
+// backs a loop device, or that another program has locked with fcntl as QEMU does, unless both only read.
 func Open(path string, options FileOptions) (*File, error) {
 	held, err := hold(path, options)
 	if err != nil {
 		return nil, err
 	}
 	f := newFile(held)
-	f.direct = options.Direct
 	if err := f.setUp(options); err != nil {
 		_ = f.Close() // nothing was written
 		return nil, err
@@ -45,7 +49,7 @@ func NewMemory(size int64) (*File, error) {
 	f := newFile(os.NewFile(uintptr(fd), "memory"))
 	f.fd.Store(int32(fd))
 	f.writable.Store(true)
-	if err := errors.Join(f.describe(), f.Grow(size)); err != nil {
+	if err := errors.Join(f.describe(FileOptions{}), f.Grow(size)); err != nil {
 		_ = f.Close() // nothing was written
 		return nil, err
 	}
@@ -72,7 +76,7 @@ func hold(path string, options FileOptions) (*os.File, error) {
 	case err != nil:
 		return nil, err
 	case info.Mode().Type() == fs.ModeDevice:
-		return os.OpenFile(path, flags, 0) // claimDevice keeps others out; a lock would contend with udev's
+		return os.OpenFile(path, flags, 0) // claimDevice keeps others out; flock would contend with udev's
 	case !info.Mode().IsRegular():
 		return nil, fmt.Errorf("%s is neither a regular file nor a block device", path)
 	}
@@ -81,7 +85,7 @@ func hold(path string, options FileOptions) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = lock(file)
+	err = flock(file)
 	if err == nil && flags&os.O_CREATE != 0 {
 		err = durable.Sync(filepath.Dir(path)) // the name must last as the data will
 	}
@@ -92,21 +96,8 @@ func hold(path string, options FileOptions) (*os.File, error) {
 	return file, nil
 }
 
-func lock(file *os.File) error {
-	err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-	if errors.Is(err, unix.EBADF) { // NFS gives a reader only a shared lock, which still keeps writers out
-		err = unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB)
-	}
-	if errors.Is(err, unix.EWOULDBLOCK) {
-		return fmt.Errorf("%s is in use: another disk, srptd or other program holds its lock: %w", file.Name(), unix.EBUSY)
-	} else if err != nil {
-		return &fs.PathError{Op: "lock", Path: file.Name(), Err: err}
-	}
-	return nil
-}
-
 func (f *File) setUp(options FileOptions) error {
-	if err := f.describe(); err != nil {
+	if err := f.describe(options); err != nil {
 		return err
 	}
 	if err := f.reopen(!options.ReadOnly); err != nil {
@@ -120,7 +111,11 @@ func (f *File) MakeWritable() error {
 	if f.writable.Load() {
 		return nil
 	}
-	return f.reopen(true)
+	err := f.reopen(true)
+	if err != nil {
+		f.unlockWriting()
+	}
+	return err
 }
 
 // reopen opens the descriptor that reads and writes use from now on.
@@ -141,7 +136,10 @@ func (f *File) reopen(writable bool) error {
 	} else if err != nil {
 		return err
 	}
-	if writable && !f.direct && !f.inMemory {
+	if err := f.excludeOthers(writable); err != nil {
+		return err
+	}
+	if writable && f.cachesWrites {
 		watched, err := f.openAgain(os.O_RDONLY)
 		if err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,7 +21,7 @@ func (f *File) Size() (int64, error) {
 // Measure is Size for a caller that will not use any growth. Undoing growth that Size has not returned is no truncation.
 func (f *File) Measure() (int64, error) {
 	known := f.size.Load()
-	size, err := unix.Seek(f.heldFD, 0, io.SeekEnd)
+	size, err := f.askKernelForSize()
 	if err != nil {
 		return 0, f.wrap("measure", err)
 	}
@@ -29,6 +30,18 @@ func (f *File) Measure() (int64, error) {
 	}
 	if err := f.checkMark(); err != nil {
 		return 0, err
+	}
+	return size, nil
+}
+
+func (f *File) askKernelForSize() (size int64, err error) {
+	if !f.device {
+		return unix.Seek(f.heldFD, 0, io.SeekEnd)
+	}
+	// Seeking on a device would wait for any discard that is in progress.
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(f.heldFD), unix.BLKGETSIZE64, uintptr(unsafe.Pointer(&size)))
+	if errno != 0 {
+		return 0, errno
 	}
 	return size, nil
 }

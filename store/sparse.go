@@ -13,11 +13,20 @@ const (
 	zeroRange = unix.FALLOC_FL_KEEP_SIZE | unix.FALLOC_FL_ZERO_RANGE
 )
 
-// Discard implements [Discarder].
+// Discard implements [Discarder]. It still succeeds if the kernel has since withdrawn the operation, but frees nothing.
 func (f *File) Discard(offset, length int64) error {
-	if !f.geometry.DiscardLeavesData {
-		return f.clearRange("discard", punchHole, offset, length)
+	if f.device {
+		return f.discardSectors(offset, length)
 	}
+	err := f.clearRange("discard", punchHole, offset, length)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return f.writeZeros(offset, length)
+	}
+	return err
+}
+
+// discardSectors uses BLKDISCARD. Punching a hole in a device would write zeros, which can fill a thin one.
+func (f *File) discardSectors(offset, length int64) error {
 	if err := f.beforeWrite(); err != nil {
 		return err
 	}
@@ -26,7 +35,8 @@ func (f *File) Discard(offset, length int64) error {
 		return nil
 	}
 	span := [2]uint64{uint64(start), uint64(end - start)}
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(f.clearingFD()), unix.BLKDISCARD, uintptr(unsafe.Pointer(&span))); errno != 0 {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(f.clearingFD()), unix.BLKDISCARD, uintptr(unsafe.Pointer(&span)))
+	if errno != 0 && errno != unix.EOPNOTSUPP {
 		return f.wrap("discard", errno)
 	}
 	return nil
@@ -48,12 +58,22 @@ func (f *File) clearRange(op string, mode uint32, offset, length int64) error {
 			return f.wrap(op, err)
 		}
 	}
-	if end-start == length {
+	return errors.Join(f.writeZeros(offset, start-offset), f.writeZeros(end, offset+length-end))
+}
+
+func (f *File) writeZeros(offset, length int64) error {
+	if length == 0 {
 		return nil
 	}
-	return errors.Join(
-		f.Write([][]byte{make([]byte, start-offset)}, offset),
-		f.Write([][]byte{make([]byte, offset+length-end)}, end))
+	zeros := getBounceBuffer()
+	defer bounceBuffers.Put(zeros)
+	clear(zeros[:])
+	for end := offset + length; offset < end; offset += bounceBytes {
+		if err := f.Write([][]byte{zeros[:min(end-offset, bounceBytes)]}, offset); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (f *File) clearSectors(mode uint32, start, end int64) error {

@@ -169,9 +169,9 @@ func testBlockDevice(t *testing.T) {
 		_, _ = rand.NewChaCha8([32]byte{}).Read(want)
 		writeFile(t, "/run/pattern", string(want))
 		shell(t, fmt.Sprintf("set -e; dd if=/run/pattern of=%s bs=64k oflag=direct; sg_unmap --force --lba=3 --num=50 %[2]s; sg_sync %[2]s", s.disk(0), s.sg(0)))
-		clear(want[3*512 : 53*512])
+		clear(want[4096 : 6*4096])
 		if got, err := os.ReadFile(image); err != nil || !bytes.HasPrefix(got, want) {
-			t.Errorf("an unaligned UNMAP did not zero exactly its blocks (%v)", err)
+			t.Errorf("an unaligned UNMAP did not discard exactly the sectors within it (%v)", err)
 		}
 		if got := allocatedBytes(t, image); got != 64<<10-5*4096 {
 			t.Errorf("%d bytes are allocated, want five sectors fewer than were written", got)
