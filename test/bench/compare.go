@@ -3,9 +3,8 @@ package main
 import (
 	"fmt"
 	"math"
-	"os"
 	"slices"
-	"text/tabwriter"
+	"strings"
 )
 
 // job is a load of random I/O.
@@ -22,67 +21,107 @@ func (j job) String() string {
 	return fmt.Sprintf("%d KiB %s, depth %d", j.size>>10, verb, j.depth)
 }
 
-// contender measures a job in IOPS.
-type contender struct {
-	name    string
-	measure func(job) (float64, error)
+// result is one measurement.
+type result struct {
+	iops float64
+	p99  float64 // of latency, in microseconds; 0 if the client does not tell
+	cpu  float64 // of the whole machine, in microseconds for each I/O
 }
 
-// compare alternates between the contenders, and prints the first one's ratio to each of the others.
+// contender is a client and what it talks to. Its measure leaves the result's cpu to the caller.
+type contender struct {
+	name    string
+	measure func(job) (result, error)
+}
+
+// compare alternates between the contenders, and prints a Markdown table with the first one's ratio to the second.
+// The others are there for scale.
 func (b *bench) compare(title string, jobs []job, contenders ...contender) error {
-	fmt.Printf("\n%s\nIOPS: the median (lowest-highest) of %d rounds of %v\n\n", title, b.rounds, b.duration)
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	row := "job"
-	for i, c := range contenders {
-		if row += "\t" + c.name; i > 0 {
-			row += "\tratio"
-		}
+	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j job) bool { return !b.jobs.MatchString(title + ": " + j.String()) })
+	if len(jobs) == 0 {
+		return nil
 	}
-	rows := []string{row}
-	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j job) bool { return !b.jobs.MatchString(j.String()) })
-	logSums := make([]float64, len(contenders))
+	head := []string{"Job"}
+	for _, c := range contenders {
+		head = append(head, c.name)
+	}
+	head = append(head, "Ratio", "CPU, µs", "p99, µs")
+	fmt.Printf("\n%s (%d rounds of %v):\n\n", title, b.rounds, b.duration)
+	printHead(head...)
+	logSum := 0.0
 	for _, j := range jobs {
 		results, err := b.alternate(j, contenders)
 		if err != nil {
 			return err
 		}
-		row = j.String()
-		for i, r := range results {
-			if row += fmt.Sprintf("\t%.0f (%.0f-%.0f)", median(r), slices.Min(r), slices.Max(r)); i > 0 {
-				ratio := median(results[0]) / median(r)
-				logSums[i] += math.Log(ratio)
-				row += fmt.Sprintf("\t%.2f", ratio)
-			}
+		row := []string{j.String()}
+		var medians []float64
+		var cpu, p99 []string
+		for _, rounds := range results {
+			iops := column(rounds, func(r result) float64 { return r.iops })
+			medians = append(medians, median(iops))
+			row = append(row, fmt.Sprintf("%.0f (%.0f-%.0f)", median(iops), slices.Min(iops), slices.Max(iops)))
+			cpu = append(cpu, microseconds(median(column(rounds, func(r result) float64 { return r.cpu }))))
+			p99 = append(p99, microseconds(median(column(rounds, func(r result) float64 { return r.p99 }))))
 		}
-		rows = append(rows, row)
+		ratio := ""
+		if len(medians) > 1 {
+			logSum += math.Log(medians[0] / medians[1])
+			ratio = fmt.Sprintf("%.2f", medians[0]/medians[1])
+		}
+		printRow(append(row, ratio, strings.Join(cpu, " / "), strings.Join(p99, " / "))...)
 	}
 	if len(jobs) > 1 && len(contenders) > 1 {
-		row = "geometric mean\t"
-		for _, sum := range logSums[1:] {
-			row += fmt.Sprintf("\t\t%.2f", math.Exp(sum/float64(len(jobs))))
-		}
-		rows = append(rows, row)
+		row := make([]string, len(head))
+		row[0], row[1+len(contenders)] = "Geometric mean", fmt.Sprintf("**%.2f**", math.Exp(logSum/float64(len(jobs))))
+		printRow(row...)
 	}
-	for _, row := range rows {
-		_, _ = fmt.Fprintln(table, row) // Flush reports the error
-	}
-	return table.Flush()
+	return nil
 }
 
 // alternate lets another contender go first in each round, so that drift favours none.
-func (b *bench) alternate(j job, contenders []contender) ([][]float64, error) {
-	results := make([][]float64, len(contenders))
+func (b *bench) alternate(j job, contenders []contender) ([][]result, error) {
+	results := make([][]result, len(contenders))
 	for round := range b.rounds {
 		for turn := range contenders {
 			i := (round + turn) % len(contenders)
-			iops, err := contenders[i].measure(j)
+			var r result
+			busy, err := busyCPUs(func() (err error) {
+				r, err = contenders[i].measure(j)
+				return err
+			})
 			if err != nil {
 				return nil, fmt.Errorf("%s, %v: %w", contenders[i].name, j, err)
 			}
-			results[i] = append(results[i], iops)
+			r.cpu = busy * 1e6 / r.iops
+			results[i] = append(results[i], r)
 		}
 	}
 	return results, nil
+}
+
+func printHead(cells ...string) {
+	printRow(cells...)
+	fmt.Println(strings.Repeat("|---", len(cells)) + "|")
+}
+
+func printRow(cells ...string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
+
+func microseconds(value float64) string {
+	switch {
+	case value == 0:
+		return "-"
+	case value < 100:
+		return fmt.Sprintf("%.1f", value)
+	}
+	return fmt.Sprintf("%.0f", value)
+}
+
+func column(results []result, field func(result) float64) (values []float64) {
+	for _, r := range results {
+		values = append(values, field(r))
+	}
+	return values
 }
 
 func median(values []float64) float64 {

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"os/exec"
@@ -26,7 +27,7 @@ func (b *bench) loopback() error {
 	if err != nil {
 		return err
 	}
-	return b.compare("Loopback: srptd with `srptd bench` (SRP), and tgt with iscsi-perf (iSCSI). Protocol and client differ",
+	return b.compare("Loopback, a tmpfs file",
 		[]job{{false, 4 << 10, 1}, {false, 4 << 10, 32}, {false, 1 << 20, 8}},
 		b.srptdBench("srptd", login, 0), tgt, contender{"bare TCP", b.bareTCP})
 }
@@ -57,23 +58,25 @@ func (b *bench) tgt(image string) (contender, error) {
 		}
 	}
 	average := regexp.MustCompile(`iops average (\d+)`)
-	return contender{"tgt", func(j job) (float64, error) {
-		out, err := b.output("iscsi-perf", "-r", "-m", strconv.Itoa(j.depth), "-b", strconv.Itoa(j.size/512), "-t", b.seconds(),
+	return contender{"tgt", func(j job) (result, error) {
+		seconds := strconv.Itoa(int(math.Ceil(b.duration.Seconds())))
+		out, err := b.output("iscsi-perf", "-r", "-m", strconv.Itoa(j.depth), "-b", strconv.Itoa(j.size/512), "-t", seconds,
 			"iscsi://"+address+"/"+name+"/1")
 		found := average.FindAllSubmatch(out, -1)
 		if len(found) == 0 {
-			return 0, errors.Join(fmt.Errorf("iscsi-perf gave no result: %s", out), err)
+			return result{}, errors.Join(fmt.Errorf("iscsi-perf gave no result: %s", out), err)
 		}
-		return strconv.ParseFloat(string(found[len(found)-1][1]), 64)
+		iops, err := strconv.ParseFloat(string(found[len(found)-1][1]), 64)
+		return result{iops: iops}, err
 	}}, nil
 }
 
 // bareTCP is the limit for any target: requests and replies of the same sizes, batched, with no store.
-func (b *bench) bareTCP(j job) (float64, error) {
+func (b *bench) bareTCP(j job) (result, error) {
 	const requestSize = 64
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return 0, err
+		return result{}, err
 	}
 	defer func() { _ = l.Close() }()
 	go func() {
@@ -83,13 +86,13 @@ func (b *bench) bareTCP(j job) (float64, error) {
 	}()
 	conn, err := net.Dial("tcp", l.Addr().String())
 	if err != nil {
-		return 0, err
+		return result{}, err
 	}
 	if _, err := conn.Write(make([]byte, j.depth*requestSize)); err != nil {
-		return 0, err
+		return result{}, err
 	}
 	count, err := exchange(conn, j.size, requestSize, j.depth, b.duration)
-	return float64(count) / b.duration.Seconds(), err
+	return result{iops: float64(count) / b.duration.Seconds()}, err
 }
 
 // exchange sends a message for each one that it receives, and counts them.

@@ -33,9 +33,9 @@ func main() {
 func measure() (err error) {
 	b := &bench{}
 	flag.StringVar(&b.srptd, "srptd", "bin/srptd", "the program to measure")
-	flag.IntVar(&b.rounds, "rounds", 9, "measurements of each job by each contender")
-	flag.DurationVar(&b.duration, "time", 2*time.Second, "the length of one measurement, in whole seconds")
-	jobs := flag.String("jobs", "", "only the jobs whose names match this regular expression")
+	flag.IntVar(&b.rounds, "rounds", 5, "measurements of each job by each contender")
+	flag.DurationVar(&b.duration, "time", time.Second, "the length of one measurement")
+	jobs := flag.String("jobs", "", "only the jobs whose \"TITLE: NAME\" matches this regular expression")
 	write := flag.Bool("write", false, "with target: run the write jobs too, which destroy the disk's data")
 	flag.Parse()
 	if b.jobs, err = regexp.Compile(*jobs); err != nil {

@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"time"
 )
@@ -142,5 +141,3 @@ func freeAddress() (string, error) {
 	}
 	return l.Addr().String(), l.Close()
 }
-
-func (b *bench) seconds() string { return strconv.Itoa(int(b.duration.Seconds())) }

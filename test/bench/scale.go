@@ -17,8 +17,8 @@ const mib = 1 << 20
 
 // scale gives each channel count a new daemon.
 func (b *bench) scale() error {
-	fmt.Printf("\nCost and scale, over loopback\n\n%8s %15s %14s %16s %15s %10s %24s\n",
-		"channels", "MiB, no session", "MiB a channel", "idle CPU, ms/s", "ms a login", "IOPS", "I/Os a channel, min-max")
+	fmt.Print("\nCost and scale, over loopback, with a null disk:\n\n")
+	printHead("Channels", "MiB with no session", "MiB for each", "Idle CPU, ms/s", "ms for a login", "IOPS", "I/Os of a channel, least to most")
 	for _, channels := range []int{10, 100, 1000} {
 		if err := b.scaleTo(channels); err != nil {
 			return fmt.Errorf("%d channels: %w", channels, err)
@@ -58,13 +58,13 @@ func (b *bench) scaleTo(channels int) error {
 	for _, ch := range open {
 		ch.Close()
 	}
-	load, err := b.srptdRead(target, job{size: 4 << 10, depth: 4}, "--channels", strconv.Itoa(channels))
+	load, err := b.srptdLoad(target, job{size: 4 << 10, depth: 4}, "--channels", strconv.Itoa(channels))
 	if err != nil {
 		return err
 	}
-	fmt.Printf("%8d %15.1f %14.2f %16.3f %15.2f %10.0f %24s\n", channels, empty.resident/mib,
+	fmt.Printf("| %d | %.1f | %.2f | %.3f | %.2f | %.0f | %d-%d |\n", channels, empty.resident/mib,
 		(after.resident-empty.resident)/mib/float64(channels), (after.cpu-before.cpu)/1e6/b.duration.Seconds(),
-		1000*load.LoginSeconds/float64(channels), load.IOPS, fmt.Sprintf("%d-%d", load.MinChannelIOs, load.MaxChannelIOs))
+		1000*load.LoginSeconds/float64(channels), load.IOPS, load.MinChannelIOs, load.MaxChannelIOs)
 	return nil
 }
 

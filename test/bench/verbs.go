@@ -13,17 +13,29 @@ func fiveJobs() []job {
 	return []job{{false, 4 << 10, 1}, {false, 4 << 10, 32}, {true, 4 << 10, 32}, {false, 1 << 20, 8}, {true, 1 << 20, 8}}
 }
 
-// verbs runs in the lab's guest. srptd and LIO serve one file to the kernel's initiator.
+// verbs runs in the lab's guest. srptd and LIO serve the same kinds of store to the kernel's initiator.
 func (b *bench) verbs() error {
 	fabric := os.Getenv("LAB_FABRIC")
 	if fabric != "ib" && fabric != "roce" {
 		return errors.New("verbs runs only in the lab, on ib or roce")
 	}
-	image, err := b.newImage("/dev/shm", imageSize)
+	// Each target claims its block device, so there are two.
+	if _, err := b.output("bash", "-ec", `modprobe null_blk nr_devices=2 gb=1
+		modprobe brd rd_nr=1 rd_size=524288
+		mkfs.ext4 -q -b 4096 -E lazy_itable_init=0,lazy_journal_init=0 /dev/ram0
+		mkdir /run/ext4
+		mount /dev/ram0 /run/ext4`); err != nil {
+		return err
+	}
+	inMemory, err := b.newImage("/dev/shm", imageSize)
 	if err != nil {
 		return err
 	}
-	lioLogin, err := b.output("bash", "-ec", `start_lio "$0"`, image)
+	cached, err := b.newImage("/run/ext4", imageSize)
+	if err != nil {
+		return err
+	}
+	lioLogin, err := b.startLIO(inMemory, cached, "/dev/nullb1")
 	if err != nil {
 		return err
 	}
@@ -37,18 +49,49 @@ func (b *bench) verbs() error {
 		device, listen = "ib1-1", `listen "ib" { service_port = 5556 }`
 		route = "dgid=" + strings.TrimSpace(string(gid)) + ",pkey=ffff,service_id=00000000013f15b4"
 	}
-	if _, err := b.serve(fmt.Sprintf("%s\ndisk \"file\" { path = %q }", listen, image), "file"); err != nil {
+	if _, err := b.serve(fmt.Sprintf(`%s
+		disk "tmpfs" { path = %q }
+		disk "cached" { path = %q }
+		disk "device" {
+			path   = "/dev/nullb0"
+			direct = true
+		}`, listen, inMemory, cached), "tmpfs", "cached", "device"); err != nil {
 		return err
 	}
-	ours, err := b.attach(device, loginString(route))
+	stores := []string{"a tmpfs file", "a cached file on ext4 on brd", "null_blk"} // by LUN
+	ours, err := b.attach(device, loginString(route), len(stores))
 	if err != nil {
 		return err
 	}
-	theirs, err := b.attach(device, strings.TrimSpace(string(lioLogin)))
+	theirs, err := b.attach(device, lioLogin, len(stores))
 	if err != nil {
 		return err
 	}
-	return b.compare("Verbs on "+fabric+", under emulation: ib_srp and fio", fiveJobs(), b.fio("srptd", ours), b.fio("LIO", theirs))
+	for lun, name := range slices.Backward(stores) {
+		if err := b.compare("`"+fabric+"`, "+name, fiveJobs(), b.fio("srptd", ours[lun]), b.fio("LIO", theirs[lun])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// startLIO serves two files with fileio and a device with iblock, as LUNs 0 to 2. It returns the login string.
+func (b *bench) startLIO(first, second, device string) (string, error) {
+	login, err := b.output("bash", "-ec", `start_lio "$0"
+		modprobe target_core_iblock
+		cd /sys/kernel/config/target
+		add_lun() {
+			local store=$PWD/core/$2/disk group=$(echo "$PWD"/srpt/0x*/tpgt_1)
+			local acl=$(echo "$group"/acls/*)
+			mkdir -p "$store" "$group/lun/lun_$1" "$acl/lun_$1"
+			echo "$3" >"$store/control"
+			echo 1 >"$store/enable"
+			ln -s "$store" "$group/lun/lun_$1/disk"
+			ln -s "$group/lun/lun_$1" "$acl/lun_$1/disk"
+		}
+		add_lun 1 fileio_1 "fd_dev_name=$1,fd_dev_size=$(stat -c %s "$1"),fd_buffered_io=1"
+		add_lun 2 iblock_2 "udev_path=$2"`, first, second, device)
+	return strings.TrimSpace(string(login)), err
 }
 
 // target runs the same jobs on any target's first disk, through this host's adapter.
@@ -58,36 +101,42 @@ func (b *bench) target(device, login string, write bool) error {
 		fmt.Println("Leaving out the write jobs, which destroy the disk's data. WRITE=1 runs them.")
 		jobs = slices.DeleteFunc(jobs, func(j job) bool { return j.write })
 	}
-	disk, err := b.attach(device, login)
+	disks, err := b.attach(device, login, 1)
 	if err != nil {
 		return err
 	}
-	return b.compare("ib_srp and fio on "+disk, jobs, b.fio("target", disk))
+	return b.compare("ib_srp and fio on "+disks[0], jobs, b.fio("target", disks[0]))
 }
 
-// attach logs the kernel's initiator in until close, and returns the first disk.
-func (b *bench) attach(device, login string) (disk string, err error) {
+// attach logs the kernel's initiator in until close, and returns the first count disks.
+func (b *bench) attach(device, login string, count int) (disks []string, err error) {
 	const ports = "/sys/class/srp_remote_ports/port-*"
 	before := glob(ports)
 	if err := os.WriteFile("/sys/class/infiniband_srp/srp-"+device+"/add_target", []byte(login+",max_sect=2048"), 0); err != nil {
-		return "", fmt.Errorf("logging in (as root, with ib_srp loaded): %w", err)
+		return nil, fmt.Errorf("logging in (as root, with ib_srp loaded): %w", err)
 	}
 	added := slices.DeleteFunc(glob(ports), func(port string) bool { return slices.Contains(before, port) })
 	if len(added) != 1 {
-		return "", fmt.Errorf("one login gave %d new remote ports", len(added))
+		return nil, fmt.Errorf("one login gave %d new remote ports", len(added))
 	}
 	b.onClose(func() { _ = os.WriteFile(added[0]+"/delete", []byte("1"), 0) })
 	host, _, _ := strings.Cut(strings.TrimPrefix(filepath.Base(added[0]), "port-"), ":")
 	err = b.retry(func() error {
-		disks := glob("/sys/class/scsi_device/" + host + ":*/device/block/*")
-		if len(disks) == 0 {
-			return errors.New("the target shows no disk")
+		found := glob("/sys/class/scsi_device/" + host + ":*/device/block/*")
+		if len(found) < count {
+			return fmt.Errorf("the target shows %d disks, not %d", len(found), count)
 		}
-		disk = "/dev/" + filepath.Base(disks[0])
-		_, err := os.Stat(disk)
-		return err
+		disks = nil
+		for _, path := range found[:count] {
+			disk := "/dev/" + filepath.Base(path)
+			if _, err := os.Stat(disk); err != nil {
+				return err
+			}
+			disks = append(disks, disk)
+		}
+		return nil
 	})
-	return disk, err
+	return disks, err
 }
 
 func glob(pattern string) []string {
