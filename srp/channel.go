@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/srptd/srptd/internal/async"
 	"github.com/srptd/srptd/internal/iu"
 	"github.com/srptd/srptd/internal/rdma"
 	"github.com/srptd/srptd/scsi"
@@ -23,6 +24,7 @@ type channel struct {
 	counts          channelCounts
 	inbox           inbox
 	mail            mail
+	batch           *async.Batch  // the store requests that its commands have started
 	stopped         chan struct{} // closed once its RDMA has ended and its tasks are aborted
 
 	tasks   []*task // every one ever made; a task's ID is its place here, from 1
@@ -45,12 +47,15 @@ type channel struct {
 func newChannel(s *Server, conn rdma.Conn) *channel {
 	c := &channel{server: s, conn: conn, credits: Credits, queues: map[*scsi.Disk]*queue{}, stopped: make(chan struct{})}
 	c.inbox.wake, c.inbox.arrived.L = conn.Wake, &c.inbox.mu
+	c.batch = async.NewBatch(c.run)
+	conn.Watch(c.batch)
 	return c
 }
 
+// run is the channel's loop. If a store keeps it for long, the batch starts it again on a new goroutine.
 func (c *channel) run() {
 	events := make([]rdma.Event, pollBatch)
-	for idle := true; c.farewell == nil; idle = c.startWaiting() {
+	for idle := false; c.farewell == nil; idle = c.startWaiting() {
 		count, err := c.conn.Poll(events, idle)
 		if err != nil {
 			c.end(farewell{cause: err, silent: true, fault: !errors.Is(err, rdma.ErrDisconnected)})
@@ -62,12 +67,17 @@ func (c *channel) run() {
 				c.receive(event.Msg, event.Slot)
 			}
 		}
+		kept := c.batch.Run()
+		if !kept {
+			return
+		}
 		if c.inbox.filled.Load() {
 			c.readMail()
 		}
 		c.offerCredits()
 	}
-	c.stop()
+	c.conn.Watch(rdma.NoSource{})
+	c.batch.Close(c.stop)
 }
 
 func (c *channel) readMail() {

@@ -188,6 +188,7 @@ func (c *stalledConn) Read(rdma.Segment, rdma.Remote, uint64)  {}
 func (c *stalledConn) Domain() rdma.Domain                     { return c }
 func (c *stalledConn) Register([]byte) (uint32, func(), error) { return 0, func() {}, nil }
 func (c *stalledConn) Disconnect()                             { c.disconnect() }
+func (c *stalledConn) Watch(rdma.Source)                       {}
 func (c *stalledConn) Close()                                  {}
 
 func (c *stalledConn) Wake() {

@@ -108,7 +108,8 @@ func (s *Server) accept(a *attempt, r rdma.Request) *refusal {
 		c.immediateOffset = int(req.ImmediateOffset)
 	}
 	s.join(c, a)
-	s.running.Go(c.run)
+	s.running.Add(1) // until the channel has stopped, on whichever goroutine
+	go c.run()
 	return nil
 }
 

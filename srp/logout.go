@@ -51,6 +51,7 @@ func (c *channel) violation(reason iu.LogoutReason, cause error) {
 
 // stop takes apart a channel that has ended.
 func (c *channel) stop() {
+	defer c.server.running.Done()
 	c.disconnect()
 	c.inbox.close()
 	c.readMail()

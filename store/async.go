@@ -1,189 +1,176 @@
 package store
 
 import (
-	"encoding/binary"
-	"os"
+	"errors"
 	"sync"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/srptd/srptd/internal/async"
 )
 
-// asyncDepth is how many direct reads the kernel works on at once. Others wait their turn.
-const asyncDepth = 128
+// maxBatched bounds a transfer that a channel starts on its own thread, so that one command cannot keep it for long.
+const maxBatched = 1 << 20
+
+// AsyncPath is for this module's disks. A store that embeds a File is used through its other methods alone.
+func (f *File) AsyncPath(outer any) async.Path {
+	if outer != any(f) || f.inMemory {
+		return nil
+	}
+	return filePath{f, f.device || onLocalFileSystem(f.heldFD)}
+}
+
+// onLocalFileSystem reports whether transfers usually start without sleeping.
+func onLocalFileSystem(fd int) bool {
+	var system unix.Statfs_t
+	_ = unix.Fstatfs(fd, &system)
+	switch uint32(system.Type) {
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC:
+		return true
+	}
+	return false
+}
+
+func (f *File) asyncQueue() *async.Queue {
+	f.queueOnce.Do(func() { f.queue = async.NewQueue(queuedFile{f}) })
+	return f.queue
+}
+
+// filePath decides which of a File's requests go to its queue. The rest need more than one call to the kernel.
+type filePath struct {
+	f     *File
+	local bool
+}
+
+func (p filePath) Name() string { return p.f.asyncQueue().Name() }
+
+func (p filePath) Start(r *async.Request, batch *async.Batch) bool {
+	f := p.f
+	switch {
+	case r.Kind == async.Flush:
+		return p.startFlush(r, batch)
+	case r.Kind != async.Read && f.touchesLastPage(r.Offset, r.Length):
+		return false
+	case r.Kind == async.WriteDurable && f.writeBack.Load().isBlind():
+		return false
+	case r.Kind == async.Discard && (f.device || f.noDiscard.Load()):
+		return false
+	}
+	return f.asyncQueue().Start(r, async.Target{FD: int(f.fd.Load()), Route: p.route(r), Alignment: f.geometry.Alignment}, batch)
+}
+
+func (p filePath) route(r *async.Request) async.Route {
+	switch {
+	case !p.local || r.Kind == async.Discard || r.Length > maxBatched:
+		return async.Slow
+	case p.f.direct:
+		return async.Direct
+	case r.Kind == async.WriteDurable:
+		return async.Slow
+	}
+	return async.Cached
+}
+
+// startFlush takes the turn to flush, which Finish gives back.
+func (p filePath) startFlush(r *async.Request, batch *async.Batch) bool {
+	f := p.f
+	if !f.writable.Load() {
+		return false
+	}
+	hasTurn := f.flushing.TryLock()
+	if !hasTurn {
+		return false
+	}
+	started := f.asyncQueue().Start(r, async.Target{FD: f.heldFD, Route: async.Slow}, batch)
+	if !started {
+		f.flushing.Unlock()
+	}
+	return started
+}
+
+// queuedFile makes the checks of checks.go for a File's queue.
+type queuedFile struct{ f *File }
+
+func (q queuedFile) BeforeChange() error {
+	defer q.f.beforeKernelWrites()
+	return q.f.beforeWrite()
+}
+
+func (q queuedFile) Copy(r *async.Request) error {
+	if r.Kind == async.Write {
+		return transferAll(writing, int(q.f.fd.Load()), r.Buffers, r.Offset)
+	}
+	err := transferAll(readingCached, int(q.f.fd.Load()), r.Buffers, r.Offset)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return unix.EAGAIN
+	}
+	return err
+}
+
+// Finish checks once for all the requests of a kind that the kernel did whole, since they have all ended by now.
+func (q queuedFile) Finish(requests []*async.Request) {
+	var last struct {
+		known bool
+		kind  async.Kind
+		err   error
+	}
+	for _, r := range requests {
+		switch {
+		case r.Kind == async.Flush || r.Result != nil:
+			r.Result = q.after(r)
+		case last.known && last.kind == r.Kind:
+			r.Result = last.err
+		default:
+			r.Result = q.after(r)
+			last.known, last.kind, last.err = true, r.Kind, r.Result
+		}
+	}
+}
+
+func (q queuedFile) after(r *async.Request) error {
+	f := q.f
+	if r.Kind == async.Flush {
+		defer f.flushing.Unlock()
+	}
+	switch {
+	case errors.Is(r.Result, async.ErrDeclined):
+		return r.Result
+	case r.Kind == async.Read:
+		return f.afterRead(r.Result)
+	case r.Kind == async.Write:
+		return f.afterWrite(r.Result)
+	case r.Kind == async.WriteDurable:
+		return f.afterDurableWrite(f.afterWrite(r.Result))
+	case r.Kind == async.Flush:
+		return f.afterFlush(r.Result)
+	}
+	return f.wrap("discard", r.Result)
+}
 
 // StartRead implements [ReadStarter], for direct I/O into aligned buffers.
 func (f *File) StartRead(buffers [][]byte, offset int64, done func(ok bool)) bool {
-	if !f.direct || f.truncated.Load() || !aligned(buffers, f.geometry.Alignment) {
+	if !f.direct || f.inMemory || offset < 0 {
 		return false
 	}
-	f.asyncOnce.Do(func() { f.async = newAsyncReader() })
-	if f.async == nil {
-		return false
+	r := startedReads.Get().(*startedRead)
+	if r.Done == nil {
+		r.Done = r.end
 	}
-	f.async.add(asyncRead{f.fd.Load(), buffers, offset, done})
-	return true
+	r.Buffers, r.Offset, r.Length, r.done = buffers, offset, total(buffers), done
+	return filePath{f: f}.Start(&r.Request, nil)
 }
 
-type asyncRead struct {
-	fd      int32
-	buffers [][]byte
-	offset  int64
-	done    func(ok bool)
+// startedRead is a request of StartRead's. They are used again, so that a read allocates nothing.
+type startedRead struct {
+	async.Request
+	done func(ok bool)
 }
 
-// asyncReader does many reads with one thread, through Linux's native asynchronous I/O.
-// Submitting can block, so a goroutine of its own does that.
-type asyncReader struct {
-	context uintptr
-	bell    *os.File // an eventfd, rung by the kernel and by add
-	ended   chan struct{}
+var startedReads = sync.Pool{New: func() any { return &startedRead{Request: async.Request{Kind: async.Read}} }}
 
-	mu       sync.Mutex
-	added    []asyncRead
-	sleeping bool
-
-	// The goroutine's own.
-	slots  [asyncDepth]asyncSlot
-	free   []*asyncSlot
-	batch  []*asyncSlot
-	events [asyncDepth]ioEvent
-}
-
-type asyncSlot struct {
-	request iocb // first, since the kernel is given the slot's address
-	iovecs  []unix.Iovec
-	length  int64
-	done    func(ok bool)
-}
-
-// iocb and ioEvent are the kernel's.
-type iocb struct {
-	data           uint64
-	_              uint64 // a key and flags
-	opcode, _      uint16
-	fd             int32
-	vector, count  uint64
-	offset         int64
-	_              uint64
-	flags, eventFD uint32
-}
-
-type ioEvent struct {
-	data, _   uint64
-	result, _ int64
-}
-
-const (
-	iocbReadVector = 7
-	iocbRingsBell  = 1
-)
-
-// newAsyncReader returns nil if the system has no room for one; see fs.aio-max-nr.
-func newAsyncReader() *asyncReader {
-	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
-	if err != nil {
-		return nil
-	}
-	r := &asyncReader{bell: os.NewFile(uintptr(fd), "eventfd"), ended: make(chan struct{})}
-	if _, _, errno := unix.Syscall(unix.SYS_IO_SETUP, asyncDepth, uintptr(unsafe.Pointer(&r.context)), 0); errno != 0 {
-		_ = r.bell.Close()
-		return nil
-	}
-	for i := range r.slots {
-		r.slots[i].request = iocb{data: uint64(i), opcode: iocbReadVector, flags: iocbRingsBell, eventFD: uint32(fd)}
-		r.free = append(r.free, &r.slots[i])
-	}
-	go r.run()
-	return r
-}
-
-// close needs every read to have ended.
-func (r *asyncReader) close() {
-	_ = r.bell.Close()
-	<-r.ended
-	_, _, _ = unix.Syscall(unix.SYS_IO_DESTROY, r.context, 0, 0)
-}
-
-func (r *asyncReader) add(read asyncRead) {
-	r.mu.Lock()
-	r.added = append(r.added, read)
-	ring := r.sleeping
-	r.sleeping = false
-	r.mu.Unlock()
-	if ring {
-		var one [8]byte
-		binary.NativeEndian.PutUint64(one[:], 1)
-		_, _ = r.bell.Write(one[:]) // not the bare number: the read may have ended by now, and the file been closed
-	}
-}
-
-func (r *asyncReader) run() {
-	defer close(r.ended)
-	raw, _ := r.bell.SyscallConn() // fails only for a nil file
-	// The poller wakes at every ring, so the bell's count never needs reading. It ends with close.
-	_ = raw.Read(func(uintptr) bool {
-		for r.reap(); r.take(); r.reap() {
-			r.submit()
-		}
-		return false
-	})
-}
-
-// take fills the batch, and reports whether there is anything in it.
-func (r *asyncReader) take() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	count := min(len(r.added), len(r.free))
-	left := len(r.free) - count
-	r.batch, r.free = append(r.batch[:0], r.free[left:]...), r.free[:left]
-	for i, slot := range r.batch {
-		slot.prepare(r.added[i])
-	}
-	r.added = r.added[:copy(r.added, r.added[count:])]
-	r.sleeping = count == 0
-	return count > 0
-}
-
-func (s *asyncSlot) prepare(read asyncRead) {
-	s.iovecs, s.length, s.done = s.iovecs[:0], total(read.buffers), read.done
-	for _, b := range read.buffers {
-		v := unix.Iovec{Base: unsafe.SliceData(b)}
-		v.SetLen(len(b))
-		s.iovecs = append(s.iovecs, v)
-	}
-	s.request.fd, s.request.offset = read.fd, read.offset
-	s.request.vector, s.request.count = uint64(uintptr(unsafe.Pointer(unsafe.SliceData(s.iovecs)))), uint64(len(s.iovecs))
-}
-
-func (r *asyncReader) submit() {
-	for rest := r.batch; len(rest) > 0; {
-		taken, _, errno := unix.Syscall(unix.SYS_IO_SUBMIT, r.context, uintptr(len(rest)), uintptr(unsafe.Pointer(&rest[0])))
-		if errno != 0 { // about the first one
-			r.finish(rest[0], false)
-			taken = 1
-		}
-		rest = rest[taken:]
-	}
-}
-
-func (r *asyncReader) reap() {
-	var noWait unix.Timespec
-	for len(r.free) < asyncDepth {
-		count, _, errno := unix.RawSyscall6(unix.SYS_IO_GETEVENTS, r.context, 0, asyncDepth,
-			uintptr(unsafe.Pointer(&r.events)), uintptr(unsafe.Pointer(&noWait)), 0)
-		if errno == unix.EINTR {
-			continue
-		}
-		for _, event := range r.events[:count] {
-			slot := &r.slots[event.data]
-			r.finish(slot, event.result == slot.length)
-		}
-		return
-	}
-}
-
-func (r *asyncReader) finish(s *asyncSlot, ok bool) {
-	r.free = append(r.free, s)
-	s.done(ok)
+func (r *startedRead) end(err error) {
+	done := r.done
+	r.Buffers, r.done = nil, nil
+	startedReads.Put(r)
+	done(err == nil)
 }

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/srptd/srptd/internal/async"
 )
 
 // File is a Store on a regular file, a block device or anonymous memory. It has every optional ability.
@@ -26,8 +28,8 @@ type File struct {
 	flushing   sync.Mutex
 	flushError atomic.Pointer[error]
 
-	asyncOnce sync.Once
-	async     *asyncReader // nil until a direct read needs it
+	queueOnce sync.Once
+	queue     *async.Queue // see asyncQueue
 }
 
 // Read implements [Store].
@@ -108,10 +110,6 @@ func (f *File) Flush() error {
 func (f *File) Close() error {
 	f.stampMappedWrites()
 	f.mapping.close()
-	if f.async != nil {
-		f.async.close()
-		f.async = nil
-	}
 	f.writeBack.Store(nil)
 	f.removeMarks()
 	return f.closeAll()

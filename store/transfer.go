@@ -18,16 +18,19 @@ const (
 type operation int
 
 const (
-	reading operation = iota
+	reading       operation = iota
+	readingCached           // fails with EAGAIN rather than wait for the bytes
 	writing
 	writingDurably
 )
 
-// systemCall uses pwritev2 only for its flag, since qemu-user, which runs the big-endian tests, lacks it.
+// systemCall uses preadv2 and pwritev2 only for their flags, since qemu-user, which runs the big-endian tests, lacks them.
 func (op operation) systemCall() (number, flags uintptr) {
 	switch op {
 	case reading:
 		return unix.SYS_PREADV, 0
+	case readingCached:
+		return unix.SYS_PREADV2, unix.RWF_NOWAIT
 	case writing:
 		return unix.SYS_PWRITEV, 0
 	}

@@ -78,6 +78,8 @@ type Conn interface {
 	// final and comes with no events, after the messages that arrived before it.
 	// From then on no memory is read or written for this connection.
 	Poll(events []Event, wait bool) (int, error)
+	// Watch makes Poll return without sleeping, or stop sleeping, whenever other is ready. At first it is NoSource.
+	Watch(other Source)
 	// Wake makes the current or the next Poll return without sleeping.
 	Wake()
 	// Disconnect makes Poll fail with ErrDisconnected. Unfinished work is dropped.
@@ -92,6 +94,20 @@ type Conn interface {
 	// Deregister memory from the Domain first.
 	Close()
 }
+
+// Source is work that a connection's owner waits for besides the connection. Poll calls its methods.
+type Source interface {
+	// Ready reports whether there is work. It is cheap.
+	Ready() bool
+	// FD is readable when there is, or is negative if none can come. With a descriptor, Poll sleeps on the owner's own thread.
+	FD() int
+}
+
+// NoSource is a Source that never has work.
+type NoSource struct{}
+
+func (NoSource) Ready() bool { return false }
+func (NoSource) FD() int     { return -1 }
 
 // Event is finished work, or a received message if ID is 0.
 type Event struct {

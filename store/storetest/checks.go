@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/srptd/srptd/internal/async"
 	"github.com/srptd/srptd/store"
 )
 
@@ -129,7 +130,7 @@ func (r *region) mixCalls(steps int) error {
 		changed := r.anySpan()
 		switch r.random.IntN(10) {
 		case 0:
-			err = r.store.Flush()
+			err = r.eitherWay(async.Request{Kind: async.Flush}, r.store.Flush)
 		case 1, 2:
 			err = r.discard(changed)
 		case 3:
@@ -154,7 +155,8 @@ func (r *region) discard(at span) error {
 	if !ok || r.geometry.NoDiscard {
 		return nil
 	}
-	if err := discarder.Discard(at.offset, at.length); err != nil {
+	request := async.Request{Kind: async.Discard, Offset: at.offset, Length: at.length}
+	if err := r.eitherWay(request, func() error { return discarder.Discard(at.offset, at.length) }); err != nil {
 		return fmt.Errorf("discarding %v: %w", at, err)
 	}
 	if r.geometry.DiscardLeavesData { // it may now read as anything, and differently each time
@@ -188,7 +190,7 @@ func (s *subject) readers() []transfer {
 	if starter, ok := s.store.(store.ReadStarter); ok {
 		readers = append(readers, func(buffers [][]byte, offset int64) error { return s.startRead(starter, buffers, offset) })
 	}
-	return readers
+	return append(readers, s.pathTransfers(async.Read, s.store.Read)...)
 }
 
 // writers returns each way in which a disk may write to the store.
@@ -199,8 +201,9 @@ func (s *subject) writers() []transfer {
 	}
 	if durable, ok := s.store.(store.DurableWriter); ok {
 		writers = append(writers, durable.WriteDurable)
+		writers = append(writers, s.pathTransfers(async.WriteDurable, durable.WriteDurable)...)
 	}
-	return writers
+	return append(writers, s.pathTransfers(async.Write, s.store.Write)...)
 }
 
 func orElse(try func([][]byte, int64) bool, fallBack transfer) transfer {

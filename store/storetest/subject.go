@@ -8,6 +8,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/srptd/srptd/internal/async"
 	"github.com/srptd/srptd/store"
 )
 
@@ -19,6 +20,7 @@ type subject struct {
 	open func() (store.Store, error)
 
 	store    store.Store // nil while it is closed
+	path     async.Path  // nil if the store has none
 	geometry store.Geometry
 	size     int64
 	block    int       // the smallest that a disk on this store could have
@@ -59,7 +61,7 @@ func (s *subject) reopen() error {
 	if err != nil {
 		return fmt.Errorf("opening: %w", err)
 	}
-	s.store = opened
+	s.store, s.path = opened, async.PathOf(opened)
 	s.size, err = opened.Size()
 	return err
 }

@@ -38,6 +38,7 @@ type conn struct {
 	mem     []byte // the buffers of tx and rx
 	exposed exposed
 
+	other               rdma.Source
 	woken, disconnected atomic.Bool
 	readOrWake          func(uintptr) bool // c.tryRead, bound once
 }
@@ -56,7 +57,7 @@ func newConn(tcp *net.TCPConn, p rdma.Params, peer greeting) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{crc: peer.has(flagCRC), readLimit: peer.servedReads(), mem: mem}
+	c := &conn{crc: peer.has(flagCRC), readLimit: peer.servedReads(), mem: mem, other: rdma.NoSource{}}
 	if err := c.sock.open(tcp); err != nil {
 		rdma.Unmap(mem)
 		return nil, err
@@ -151,6 +152,7 @@ func (c *conn) progress(wait bool) {
 			c.woken.Store(false)
 			wait = false
 		}
+		wait = wait && !c.other.Ready()
 		switch {
 		case reads > 0 && (c.events.len > 0 || !wait && (c.rx.drained || reads >= readsPerPoll)):
 			return
@@ -162,7 +164,7 @@ func (c *conn) progress(wait bool) {
 			if len(c.tx.unsent) > 0 {
 				c.sock.watchWritable()
 			}
-			if err := c.sock.sleep(c.readOrWake); err != nil {
+			if err := c.sleep(); err != nil {
 				c.fail(err)
 			}
 		default:
@@ -171,6 +173,15 @@ func (c *conn) progress(wait bool) {
 		c.readOwed = false
 	}
 }
+
+func (c *conn) sleep() error {
+	if fd := c.other.FD(); fd >= 0 {
+		return c.sock.sleepBeside(fd, c.readOrWake)
+	}
+	return c.sock.sleep(c.readOrWake)
+}
+
+func (c *conn) Watch(other rdma.Source) { c.other = other }
 
 func (c *conn) tryRead(uintptr) bool {
 	c.sock.sleeping.Store(false)

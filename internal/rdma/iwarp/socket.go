@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/srptd/srptd/internal/doze"
 )
 
 const (
@@ -28,6 +30,8 @@ type socket struct {
 
 	sleeping atomic.Bool
 	alerted  atomic.Bool
+	onThread atomic.Bool   // the sleep is sleepBeside's
+	bell     *doze.Bell    // ends that sleep; nil until first needed
 	watch    chan struct{} // asks for an alert when there is room; nil until first needed
 }
 
@@ -55,6 +59,9 @@ func (s *socket) close() {
 	_ = s.file.Close()
 	if s.watch != nil {
 		close(s.watch)
+	}
+	if s.bell != nil {
+		s.bell.Close()
 	}
 }
 
@@ -110,8 +117,32 @@ func (s *socket) sleep(done func(uintptr) bool) error {
 	return err
 }
 
+// sleepBeside is sleep on the caller's own thread, with one call of done. It also ends when fd is readable.
+func (s *socket) sleepBeside(fd int, done func(uintptr) bool) (err error) {
+	if s.bell == nil {
+		if s.bell, err = doze.NewBell(); err != nil {
+			return err
+		}
+	}
+	s.onThread.Store(true)
+	defer s.onThread.Store(false)
+	defer s.sleeping.Store(false)
+	finished := done(0)
+	if finished {
+		return nil
+	}
+	fds := [...]unix.PollFd{doze.Readable(s.bell.FD()), doze.Readable(s.fd), doze.Readable(fd)}
+	doze.Short(fds[:], time.Hour)
+	s.bell.Silence(fds[0])
+	return nil
+}
+
 func (s *socket) interrupt() {
-	if s.sleeping.CompareAndSwap(true, false) {
+	asleep := s.sleeping.CompareAndSwap(true, false)
+	switch {
+	case asleep && s.onThread.Load():
+		s.bell.Ring()
+	case asleep:
 		_ = s.file.SetReadDeadline(time.Unix(1, 0)) // fails only after close
 	}
 }

@@ -48,6 +48,7 @@ func Run(t *testing.T, tr Transport) {
 		{"BothWaysAtOnce", bothWaysAtOnce},
 		{"ForbiddenAccess", forbiddenAccess},
 		{"Wake", wake},
+		{"Watch", watch},
 		{"Disconnect", disconnect},
 		{"LastMessage", lastMessage},
 		{"NoAllocation", noAllocation},

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"net/netip"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -41,10 +42,10 @@ type conn struct {
 	reposts     []uint32
 	sendQueue
 
-	spinner spinner
-	sleeper *sleeper
-	nap     nap
-	failure atomic.Pointer[error]
+	restUntil time.Duration // by the sleeper's clock; see spin
+	sleeper   *sleeper
+	nap       nap
+	failure   atomic.Pointer[error]
 }
 
 // region is memory that lives as long as the connection.
@@ -68,7 +69,7 @@ func newConn(m *manager, id cmID, host netip.Addr, p rdma.Params) (*conn, error)
 		return nil, err
 	}
 	c := &conn{manager: m, id: id, domain: d, reads: limit.reads, q: (*C.struct_queue)(C.calloc(1, C.sizeof_struct_queue))}
-	c.signalAll, c.spinner = isIWARP(id), newSpinner()
+	c.signalAll = isIWARP(id)
 	if err = c.createQueues(p, depth, number%limit.vectors); err == nil {
 		err = c.createSlots(p, depth)
 	}

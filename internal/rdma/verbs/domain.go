@@ -7,6 +7,11 @@ package verbs
 
 static struct ibv_mr *register_memory(struct ibv_pd *pd, void *start, size_t size, unsigned int access)
 {
+	// The adapter may then reorder its writes on the bus. That is safe, as memory is read only after its completion,
+	// which stays behind them. The flag is optional: a kernel or an adapter without it leaves it out.
+#ifdef IBV_ACCESS_OPTIONAL_RANGE
+	access |= IBV_ACCESS_RELAXED_ORDERING;
+#endif
 	return ibv_reg_mr(pd, start, size, access);
 }
 */

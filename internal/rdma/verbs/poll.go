@@ -42,8 +42,12 @@ func (c *conn) Poll(events []rdma.Event, wait bool) (int, error) {
 			}
 		}
 		count := c.report(c.nap.found, events)
-		if count > 0 || !wait && c.postable() == 0 || c.sleeper.Woken() && c.err() == nil {
+		if count > 0 || !wait && c.postable() == 0 {
 			return count, nil
+		}
+		woken := c.sleeper.Woken()
+		if (woken || c.sleeper.other.Ready()) && c.err() == nil {
+			return 0, nil
 		}
 	}
 	// Messages that came before the end are still due.
@@ -119,5 +123,7 @@ func (c *conn) arm() (ready bool) {
 	c.nap.found = c.checked(C.queue_arm(c.queue(), C.int(c.nap.room)))
 	return c.nap.found > 0 || c.err() != nil
 }
+
+func (c *conn) Watch(other rdma.Source) { c.sleeper.other = other }
 
 func (c *conn) Wake() { c.sleeper.Wake() }

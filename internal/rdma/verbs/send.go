@@ -64,12 +64,10 @@ func (c *conn) Send(msg []byte, id uint64) {
 	if c.nextSlot += c.slotSize; c.nextSlot == len(c.ring.Bytes) {
 		c.nextSlot = 0
 	}
-	c.spinner.noteSend()
 	c.enqueue(C.IBV_WR_SEND, rdma.Segment{Bytes: slot, Key: c.ring.Key}, rdma.Remote{}, id)
 }
 
 func (c *conn) Write(local rdma.Segment, to rdma.Remote, id uint64) {
-	c.spinner.noteTransfer(len(local.Bytes))
 	c.enqueue(C.IBV_WR_RDMA_WRITE, local, to, id)
 }
 
@@ -78,7 +76,6 @@ func (c *conn) Read(local rdma.Segment, from rdma.Remote, id uint64) {
 		c.fail(errNoReads)
 		return
 	}
-	c.spinner.noteTransfer(len(local.Bytes))
 	c.enqueue(C.IBV_WR_RDMA_READ, local, from, id)
 }
 

@@ -3,16 +3,18 @@
 package verbs
 
 import (
-	"encoding/binary"
 	"errors"
 	"os"
 	"runtime"
 	"sync/atomic"
 	"syscall"
 	"time"
-	"unsafe"
+	_ "unsafe" // for go:linkname
 
 	"golang.org/x/sys/unix"
+
+	"github.com/srptd/srptd/internal/doze"
+	"github.com/srptd/srptd/internal/rdma"
 )
 
 const (
@@ -30,8 +32,9 @@ var threads atomic.Int32
 // An idle connection sleeps in Go's poller and costs no thread. But parking there and starting again
 // takes more CPU than a small command does, so a few busy connections block their own threads instead.
 type sleeper struct {
-	fds   [2]unix.PollFd // the descriptor, and an eventfd for Wake
-	bell  *os.File
+	fd    int
+	bell  *doze.Bell // for Wake
+	other rdma.Source
 	group *os.File // an epoll set of both, through which Go's poller sees them; empty while it has a thread
 	raw   syscall.RawConn
 	epoll int
@@ -51,12 +54,11 @@ type sleeper struct {
 // newSleeper returns a sleeper for fd, which Go's poller must not know. Each Sleep first calls prepare,
 // which returns true if there is work already, and otherwise sees to it that fd becomes readable when there is.
 func newSleeper(fd int, prepare func() (ready bool)) (*sleeper, error) {
-	bell, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
+	bell, err := doze.NewBell()
 	if err != nil {
-		return nil, os.NewSyscallError("eventfd", err)
+		return nil, err
 	}
-	s := &sleeper{bell: os.NewFile(uintptr(bell), "eventfd"), gap: busyGap, epoch: time.Now(), prepare: prepare}
-	s.fds = [2]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}, {Fd: int32(bell), Events: unix.POLLIN}}
+	s := &sleeper{fd: fd, bell: bell, other: rdma.NoSource{}, gap: busyGap, epoch: time.Now(), prepare: prepare}
 	s.onPoll = s.prepareOnce
 	if s.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err == nil {
 		err = unix.SetNonblock(s.epoll, true)
@@ -80,16 +82,14 @@ func (s *sleeper) Close() {
 	if s.hasThread {
 		threads.Add(-1)
 	}
-	_ = s.bell.Close()
+	s.bell.Close()
 	_ = s.group.Close()
 }
 
 // Wake ends the current or the next Sleep. Any goroutine may call it.
 func (s *sleeper) Wake() {
 	if !s.woken.Swap(true) && s.sleeping.Load() {
-		var one [8]byte
-		binary.NativeEndian.PutUint64(one[:], 1)
-		_, _ = s.bell.Write(one[:]) // fails only after Close
+		s.bell.Ring()
 	}
 }
 
@@ -97,7 +97,7 @@ func (s *sleeper) Wake() {
 func (s *sleeper) Woken() bool { return s.woken.Load() && s.woken.Swap(false) }
 
 // Due reports whether Sleep would return at once.
-func (s *sleeper) Due() bool { return s.woken.Load() }
+func (s *sleeper) Due() bool { return s.woken.Load() || s.other.Ready() }
 
 // Yield lets other goroutines run now and then. A busy owner calls it often.
 func (s *sleeper) Yield() error {
@@ -126,9 +126,9 @@ func (s *sleeper) Sleep() (err error) {
 	s.sleeping.Store(true)
 	defer s.sleeping.Store(false)
 	switch {
-	case s.woken.Load():
+	case s.Due():
 		return nil
-	case s.hasThread:
+	case s.hasThread || s.other.FD() >= 0:
 		return s.block()
 	}
 	began := time.Since(s.epoch)
@@ -155,21 +155,19 @@ func (s *sleeper) block() error {
 	if s.prepare() {
 		return nil
 	}
-	timeout := unix.NsecToTimespec(int64(s.gap))
-	count, _, errno := unix.Syscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&s.fds)), uintptr(len(s.fds)), uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
-	switch {
-	case errno == unix.EINTR:
-	case errno != 0:
-		return os.NewSyscallError("ppoll", errno)
-	case count == 0:
-		threads.Add(-1)
-		s.hasThread = false
-		return s.regroup(unix.EPOLL_CTL_ADD)
-	case s.fds[1].Revents != 0:
-		var rings [8]byte
-		_, _ = unix.Read(int(s.fds[1].Fd), rings[:])
+	fds := [...]unix.PollFd{doze.Readable(s.bell.FD()), doze.Readable(s.fd), doze.Readable(s.other.FD())}
+	limit := s.gap
+	if !s.hasThread {
+		limit = time.Hour // it waits here only for the other source
 	}
-	return nil
+	timedOut := doze.Short(fds[:], limit)
+	s.bell.Silence(fds[0])
+	if !timedOut || !s.hasThread {
+		return nil
+	}
+	threads.Add(-1)
+	s.hasThread = false
+	return s.regroup(unix.EPOLL_CTL_ADD)
 }
 
 // askForThread leaves half of Go's processors to the other goroutines.
@@ -183,8 +181,8 @@ func (s *sleeper) askForThread() error {
 }
 
 func (s *sleeper) regroup(op int) (err error) {
-	for _, p := range s.fds {
-		err = errors.Join(err, unix.EpollCtl(s.epoll, op, int(p.Fd), &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET}))
+	for _, fd := range [...]int{s.fd, s.bell.FD()} {
+		err = errors.Join(err, unix.EpollCtl(s.epoll, op, fd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET}))
 	}
 	return err
 }

@@ -1,0 +1,87 @@
+// Package doze waits for descriptors on the caller's own thread.
+//
+// Go's poller is the better place for a long wait, since it costs no thread. But parking there and starting again takes
+// more CPU than a small command does, and a goroutine that is locked to its thread pays twice.
+package doze
+
+import (
+	"encoding/binary"
+	"os"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Readable asks for fd to have something to read. A negative fd is ignored.
+func Readable(fd int) unix.PollFd { return unix.PollFd{Fd: int32(fd), Events: unix.POLLIN} }
+
+// Short waits for one of fds, and may return early. The caller keeps its Go processor until the runtime
+// notices, which can take milliseconds. So at most half as many as there are processors should wait this way.
+func Short(fds []unix.PollFd, limit time.Duration) (timedOut bool) {
+	timeout := unix.NsecToTimespec(int64(limit))
+	count, _, _ := unix.Syscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds[0])), uintptr(len(fds)), uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
+	return count == 0
+}
+
+// Long is Short for any number of callers. It first passes the processor on to the goroutines that are ready.
+func Long(fds []unix.PollFd, limit time.Duration) (timedOut bool) {
+	timeout := unix.NsecToTimespec(int64(limit))
+	return pollWithoutProcessor(&fds[0], len(fds), &timeout) == 0
+}
+
+// The stack must not grow or move between the runtime's two calls.
+//
+//go:nosplit
+//go:norace
+func pollWithoutProcessor(fds *unix.PollFd, count int, timeout *unix.Timespec) uintptr {
+	enterBlockingCall()
+	ready, _, _ := syscall.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(fds)), uintptr(count), uintptr(unsafe.Pointer(timeout)), 0, 0, 0)
+	leaveCall()
+	return ready
+}
+
+// The runtime promises to keep these functions: https://go.dev/issue/67401.
+
+//go:linkname enterBlockingCall runtime.entersyscallblock
+func enterBlockingCall()
+
+//go:linkname leaveCall runtime.exitsyscall
+func leaveCall()
+
+// Bell is a descriptor through which other goroutines end a wait.
+type Bell struct {
+	file *os.File // keeps Ring from writing to a descriptor that has been closed and used again
+	fd   int
+}
+
+// NewBell returns a silent bell.
+func NewBell() (*Bell, error) {
+	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("eventfd", err)
+	}
+	return &Bell{os.NewFile(uintptr(fd), "eventfd"), fd}, nil
+}
+
+// FD is readable from Ring until Silence.
+func (b *Bell) FD() int { return b.fd }
+
+// Ring may be called by any goroutine, also after Close.
+func (b *Bell) Ring() {
+	var one [8]byte
+	binary.NativeEndian.PutUint64(one[:], 1)
+	_, _ = b.file.Write(one[:]) // fails only after Close
+}
+
+// Silence follows a wait, and is given the bell's entry from it.
+func (b *Bell) Silence(polled unix.PollFd) {
+	if polled.Revents != 0 {
+		var rings [8]byte
+		_, _ = unix.Read(b.fd, rings[:])
+	}
+}
+
+// Close frees the descriptor.
+func (b *Bell) Close() { _ = b.file.Close() }

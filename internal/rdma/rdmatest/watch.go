@@ -1,0 +1,53 @@
+package rdmatest
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/srptd/srptd/internal/doze"
+)
+
+// bellSource is ready once its bell has been rung.
+type bellSource struct{ *doze.Bell }
+
+func (s bellSource) Ready() bool {
+	count, _ := unix.Poll([]unix.PollFd{doze.Readable(s.FD())}, 0)
+	return count > 0
+}
+
+// watch ends a sleep on the owner's own thread in each way that there is.
+func watch(t *testing.T, tr Transport) {
+	target, host := tr.pair(t, params(), params())
+	bell, err := doze.NewBell()
+	must(t, err)
+	defer bell.Close()
+	source := bellSource{bell}
+	target.Watch(source)
+
+	both(target, func() { target.expect([]byte("hello")) }, host, func() {
+		time.Sleep(settle)
+		host.send([]byte("hello"))
+	})
+
+	var woken atomic.Bool
+	time.AfterFunc(settle, func() {
+		woken.Store(true)
+		target.Wake()
+	})
+	polls := 0
+	target.pollUntil(func() bool { polls++; return woken.Load() })
+	if polls > 10 {
+		t.Error("Poll does not sleep")
+	}
+
+	time.AfterFunc(settle, bell.Ring)
+	target.pollUntil(source.Ready)
+	must(t, target.poll()) // at once, while the source stays ready
+	bell.Silence(unix.PollFd{Revents: unix.POLLIN})
+
+	time.AfterFunc(settle, target.Disconnect)
+	target.disconnected()
+}
