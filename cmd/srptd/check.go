@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/urfave/cli/v2"
@@ -15,10 +16,21 @@ func checkCommand() *cli.Command {
 		Name:  "check",
 		Usage: "check a configuration file",
 		Description: "Reports every error and warning with its file and line.\n" +
-			"It opens no disk and changes nothing, so it is safe beside a running daemon.",
-		Flags:  []cli.Flag{configFlag()},
+			"It opens no disk and changes nothing, so it is safe beside a running daemon.\n" +
+			"Example: srptd check -c new.hcl",
+		Flags:  []cli.Flag{configFlag(), &cli.BoolFlag{Name: "json", Usage: "print JSON, even if the file is wrong"}},
 		Action: check,
 	}
+}
+
+// checked is what --json prints. No list is ever null.
+type checked struct {
+	Valid     bool            `json:"valid"`
+	Errors    config.Problems `json:"errors"`
+	Warnings  config.Problems `json:"warnings"`
+	Listeners int             `json:"listeners"`
+	Disks     int             `json:"disks"`
+	Targets   int             `json:"targets"`
 }
 
 func check(c *cli.Context) error {
@@ -26,18 +38,36 @@ func check(c *cli.Context) error {
 		return usageErrorf("check takes its file with -c: srptd check -c %s", c.Args().First())
 	}
 	file := cmp.Or(c.String("config"), config.DefaultFile)
-	loaded, err := config.Load(file)
+	result, err := checkFile(file)
+	if c.Bool("json") {
+		return errors.Join(err, writeJSON(c.App.Writer, result))
+	}
 	if err != nil {
 		return err
 	}
-	warnings := loaded.Warnings.Strings()
+	printWarnings(c.App.ErrWriter, result.Warnings.Strings())
+	_, err = fmt.Fprintf(c.App.Writer, "%s is valid: %s, %s, %s\n", file,
+		countOf(result.Listeners, "listener"), countOf(result.Disks, "disk"), countOf(result.Targets, "target"))
+	return err
+}
+
+// checkFile has its error in the result too.
+func checkFile(file string) (checked, error) {
+	result := checked{Errors: config.Problems{}, Warnings: config.Problems{}}
+	loaded, err := config.Load(file)
+	if err != nil {
+		if !errors.As(err, &result.Errors) {
+			result.Errors = config.Problems{{File: file, Message: err.Error()}}
+		}
+		return result, err
+	}
+	result.Valid, result.Listeners, result.Disks, result.Targets = true, len(loaded.Listeners), len(loaded.Disks), len(loaded.Targets)
+	result.Warnings = append(result.Warnings, loaded.Warnings...)
 	for _, l := range loaded.Listeners {
 		if l.Kind != config.TCP && !verbs.Built {
-			warnings = append(warnings, fmt.Sprintf("%s: this srptd was built without cgo, so it cannot start with the listener %s", file, l))
+			message := fmt.Sprintf("this srptd was built without cgo, so it cannot start with the listener %s", l)
+			result.Warnings = append(result.Warnings, config.Problem{File: file, Message: message})
 		}
 	}
-	printWarnings(c.App.ErrWriter, warnings)
-	_, err = fmt.Fprintf(c.App.Writer, "%s is valid: %s, %s, %s\n", file,
-		countOf(len(loaded.Listeners), "listener"), countOf(len(loaded.Disks), "disk"), countOf(len(loaded.Targets), "target"))
-	return err
+	return result, nil
 }

@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 )
@@ -22,6 +24,11 @@ func commands() []*cli.Command {
 		checkCommand(),
 		statusCommand(),
 		reloadCommand(),
+		diskCommand(),
+		hostCommand(),
+		mapCommand(),
+		unmapCommand(),
+		applyCommand(),
 		discoverCommand(),
 		probeCommand(),
 		benchCommand(),
@@ -51,10 +58,8 @@ func run(args []string, stdout, stderr io.Writer) int {
 	if _, unknownTopic := err.(cli.ExitCoder); !unknownTopic && !errors.As(err, new(usageError)) {
 		return exitFailed
 	}
-	help := "srptd --help"
-	if len(args) > 1 && app.Command(args[1]) != nil {
-		help = "srptd " + args[1] + " --help"
-	}
+	_, words := commandIn(app, args)
+	help := strings.Join(slices.Concat([]string{"srptd"}, args[1:words], []string{"--help"}), " ")
 	_, _ = fmt.Fprintf(stderr, "Run '%s' for usage.\n", help)
 	return exitUsage
 }
@@ -79,7 +84,20 @@ func newApp() *cli.App {
 		OnUsageError:         badFlag,
 		ExitErrHandler:       func(*cli.Context, error) {},
 	}
-	for _, command := range app.Commands {
+	setUp(app.Commands)
+	return app
+}
+
+// groupHelp lists a command's own commands, which the library's template does not after "srptd help".
+var groupHelp = strings.Replace(cli.SubcommandHelpTemplate, "visibleCommandCategoryTemplate", "visibleCommandTemplate", 1)
+
+// setUp gives commands, and theirs in turn, what all have in common.
+func setUp(commands []*cli.Command) {
+	for _, command := range commands {
+		if len(command.Subcommands) > 0 {
+			command.Action, command.CustomHelpTemplate = noSuchCommand, groupHelp
+			setUp(command.Subcommands)
+		}
 		command.OnUsageError = badFlag
 		command.HideHelpCommand = true // or a disk could not be called "help"
 		for _, flag := range command.Flags {
@@ -88,7 +106,6 @@ func newApp() *cli.App {
 			}
 		}
 	}
-	return app
 }
 
 func buildVersion() string {

@@ -14,14 +14,24 @@ func reloadCommand() *cli.Command {
 		Name:  "reload",
 		Usage: "apply the configuration file to the running daemon",
 		Description: "Adds, removes and changes targets, disks, LUNs, access rules and listeners while other I/O goes on,\n" +
-			"and prints what changed. If any part cannot be applied, nothing changes. SIGHUP does the same.",
+			"and prints what changed. If any part cannot be applied, nothing changes. SIGHUP does the same.\n" +
+			"Example: srptd reload --dry-run",
 		Flags: []cli.Flag{
 			daemonFlag(),
 			&cli.BoolFlag{Name: "dry-run", Usage: "only print what would change"},
+			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
 		},
 		Before: noArguments,
 		Action: reload,
 	}
+}
+
+// reloaded is what --json prints. No list is ever null.
+type reloaded struct {
+	Changed  bool     `json:"changed"`
+	DryRun   bool     `json:"dry_run"`
+	Changes  []string `json:"changes"`
+	Warnings []string `json:"warnings"`
 }
 
 func reload(c *cli.Context) error {
@@ -33,6 +43,9 @@ func reload(c *cli.Context) error {
 	result, err := client.Reload(c.Context, request)
 	if err != nil {
 		return err
+	}
+	if c.Bool("json") {
+		return writeJSON(c.App.Writer, reloaded{len(result.Changes) > 0, request.DryRun, append([]string{}, result.Changes...), append([]string{}, result.Warnings...)})
 	}
 	printWarnings(c.App.ErrWriter, result.Warnings)
 	lines := result.Changes

@@ -21,8 +21,10 @@ func badFlag(_ *cli.Context, err error, _ bool) error { return usageError{err} }
 
 func noSuchCommand(c *cli.Context) error {
 	var names []string
-	for _, command := range commands() {
-		names = append(names, command.Name)
+	for _, command := range c.Command.Subcommands {
+		if command.Name != "help" {
+			names = append(names, command.Name)
+		}
 	}
 	if !c.Args().Present() {
 		return usageErrorf("give a command: %s", strings.Join(names, ", "))
@@ -47,18 +49,32 @@ func daemonFlag() cli.Flag {
 	return &cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "use the daemon that runs from `FILE`", DefaultText: "the daemon that you started", TakesFile: true}
 }
 
+// commandIn returns the command that a line names, if any, and how many words name it, counting the program.
+func commandIn(app *cli.App, args []string) (command *cli.Command, words int) {
+	choices := app.Commands
+	for words = 1; words < len(args); words++ {
+		at := slices.IndexFunc(choices, func(choice *cli.Command) bool { return choice.HasName(args[words]) })
+		if at < 0 {
+			break
+		}
+		command, choices = choices[at], choices[at].Subcommands
+	}
+	return command, words
+}
+
 // flagsFirst moves a command's flags ahead of its arguments, where the library stops looking for them.
 func flagsFirst(app *cli.App, args []string) ([]string, error) {
 	if args[len(args)-1] == "--generate-bash-completion" {
 		// After a "--" the library would run the command, when the user only pressed Tab.
 		return slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--" }), nil
 	}
-	if len(args) < 3 || app.Command(args[1]) == nil {
+	command, words := commandIn(app, args)
+	if command == nil || len(command.Subcommands) > 0 || words == len(args) {
 		return args, nil
 	}
-	ordered := slices.Clone(args[:2])
+	ordered := slices.Clone(args[:words])
 	var operands []string
-	for i := 2; i < len(args); i++ {
+	for i := words; i < len(args); i++ {
 		switch arg := args[i]; {
 		case arg == "--":
 			operands = append(operands, args[i+1:]...)
@@ -67,7 +83,7 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 			return append(ordered, arg), nil
 		case arg == "-" || !strings.HasPrefix(arg, "-"):
 			operands = append(operands, arg)
-		case !takesValue(app.Command(args[1]), strings.TrimLeft(arg, "-")):
+		case !takesValue(command, strings.TrimLeft(arg, "-")):
 			ordered = append(ordered, arg)
 		case i+1 == len(args):
 			return args, usageErrorf("%s needs a value", arg)

@@ -131,6 +131,7 @@ type Target struct {
 	IOCGUID     uint64         // 0: derived from the seed
 	IDExt       *uint64        // nil: the same as the GUID
 	LUNs        map[uint16]LUN // those that all its hosts see; each of Initiators has them too
+	FormerLUNs  []uint16       // numbers that were taken from LUNs, the oldest first
 	Initiators  []Initiator
 }
 
@@ -141,6 +142,8 @@ type Initiator struct {
 	Addresses []netip.Prefix
 	PortIDs   []PortID
 	LUNs      map[uint16]LUN
+
+	FormerLUNs []uint16 // numbers that the hosts had for other disks, the oldest first
 }
 
 // Any reports whether every host matches.

@@ -188,13 +188,13 @@ func decodeLUNs(s *section) (luns []decodedLUN) {
 	}
 	for _, item := range table.Items {
 		at := s.placeOf(item.KeyExpr)
-		number, err := integerFrom(0, MaxLUN)(s.keyOf(item))
+		number, err := ParseLUN(s.keyOf(item))
 		if err != nil {
 			s.errorf(at, "LUN %v", err)
 		}
 		lun, ok := s.lun(item.ValueExpr)
 		if ok && err == nil {
-			luns = append(luns, decodedLUN{at, uint16(number), lun})
+			luns = append(luns, decodedLUN{at, number, lun})
 		}
 	}
 	return luns

@@ -192,8 +192,8 @@ func parseAllow(text string) ([]Initiator, error) {
 	if strings.EqualFold(strings.TrimSpace(text), "any") {
 		return []Initiator{{}}, nil
 	}
-	guid, guidErr := parseGUID(text)
-	prefix, prefixErr := parsePrefix(text)
+	guid, guidErr := ParseGUID(text)
+	prefix, prefixErr := ParsePrefix(text)
 	byGUID, byAddress := Initiator{GUIDs: []uint64{guid}}, Initiator{Addresses: []netip.Prefix{prefix}}
 	switch {
 	// With a colon after each byte, a GUID would also pass for an IPv6 address.

@@ -1,6 +1,12 @@
 package config
 
-import "github.com/hashicorp/hcl/v2/hclsyntax"
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+)
 
 // Form says how a key's value is written.
 type Form int
@@ -28,10 +34,24 @@ func DiskKeys() (keys []Key) {
 	return keys
 }
 
+// With returns d with one key set from a text, as a flag gives it. A relative path starts at the current folder.
+func (d Disk) With(name, text string) (Disk, error) {
+	at := slices.IndexFunc(diskKeys, func(k key[Disk]) bool { return k.Name == name })
+	if at < 0 {
+		return d, fmt.Errorf("a disk has no key %q", name)
+	}
+	folder, err := os.Getwd()
+	if err == nil {
+		err = diskKeys[at].set(folder, text, &d)
+	}
+	return d, err
+}
+
 // key is a row of the table for the blocks that give a T.
 type key[T any] struct {
 	Key
 	decode func(s *section, e hclsyntax.Expression, into *T) (ok bool)
+	set    func(folder, text string, into *T) error // a list gains the value
 }
 
 func (k key[T]) help(text string) key[T] {
@@ -41,18 +61,23 @@ func (k key[T]) help(text string) key[T] {
 
 // field is a key with one value. A wrong value leaves the default.
 func field[T, V any](name string, x syntax[V], at func(*T) *V) key[T] {
-	return key[T]{Key{Name: name, Form: x.form}, func(s *section, e hclsyntax.Expression, into *T) bool {
+	decode := func(s *section, e hclsyntax.Expression, into *T) bool {
 		value, ok := x.decode(s.fileDecoder, name, e)
 		if ok {
 			*at(into) = value
 		}
 		return ok
-	}}
+	}
+	set := func(folder, text string, into *T) (err error) {
+		*at(into), err = x.parse(folder, text)
+		return err
+	}
+	return key[T]{Key{Name: name, Form: x.form}, decode, set}
 }
 
 // list is a key with several values, or one with no brackets. ifEmpty says what is wrong with none.
 func list[T any, V comparable](name string, x syntax[V], ifEmpty string, at func(*T) *[]V) key[T] {
-	return key[T]{Key{Name: name, Form: x.form}, func(s *section, e hclsyntax.Expression, into *T) bool {
+	decode := func(s *section, e hclsyntax.Expression, into *T) bool {
 		items := []hclsyntax.Expression{e}
 		if tuple, ok := e.(*hclsyntax.TupleConsExpr); ok {
 			items = tuple.Exprs
@@ -74,7 +99,13 @@ func list[T any, V comparable](name string, x syntax[V], ifEmpty string, at func
 			}
 		}
 		return allGood
-	}}
+	}
+	set := func(folder, text string, into *T) error {
+		value, err := x.parse(folder, text)
+		*at(into) = append(*at(into), value)
+		return err
+	}
+	return key[T]{Key{Name: name, Form: x.form}, decode, set}
 }
 
 // readKeys stores the value of each of the keys that the section has.

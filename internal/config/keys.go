@@ -74,17 +74,19 @@ var diskKeys = []key[Disk]{
 }
 
 var targetKeys = []key[Target]{
-	field("ioc_guid", quotedValue(parseGUID), func(t *Target) *uint64 { return &t.IOCGUID }),
+	field("ioc_guid", quotedValue(ParseGUID), func(t *Target) *uint64 { return &t.IOCGUID }),
 	field("id_ext", quotedValue(pointerTo(parseID)), func(t *Target) **uint64 { return &t.IDExt }),
 	field("description", quotedValue(parseDescription), func(t *Target) *string { return &t.Description }),
+	list("former_luns", bareOrQuoted(ParseLUN), "leave it out", func(t *Target) *[]uint16 { return &t.FormerLUNs }),
 }
 
 const neverMatches = "the block can never match"
 
 var initiatorKeys = []key[Initiator]{
-	list("guids", quotedValue(parseGUID), neverMatches, func(i *Initiator) *[]uint64 { return &i.GUIDs }),
-	list("addresses", quotedValue(parsePrefix), neverMatches, func(i *Initiator) *[]netip.Prefix { return &i.Addresses }),
+	list("guids", quotedValue(ParseGUID), neverMatches, func(i *Initiator) *[]uint64 { return &i.GUIDs }),
+	list("addresses", quotedValue(ParsePrefix), neverMatches, func(i *Initiator) *[]netip.Prefix { return &i.Addresses }),
 	list("port_ids", quotedValue(parsePortID).warning(warnOfPortID), neverMatches, func(i *Initiator) *[]PortID { return &i.PortIDs }),
+	list("former_luns", bareOrQuoted(ParseLUN), "leave it out", func(i *Initiator) *[]uint16 { return &i.FormerLUNs }),
 }
 
 var lunKeys = []key[LUN]{

@@ -10,9 +10,9 @@ import (
 
 // Problem is an error or a warning about a place in a file.
 type Problem struct {
-	File    string
-	Line    int // 0: the whole file
-	Message string
+	File    string `json:"file"`
+	Line    int    `json:"line"` // 0: the whole file
+	Message string `json:"message"`
 }
 
 func (p Problem) String() string {

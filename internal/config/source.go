@@ -20,6 +20,15 @@ type Source struct {
 	Content []byte `json:"content"`
 }
 
+// ReadSource reads one file.
+func ReadSource(file string) (Source, error) {
+	path, err := filepath.Abs(file)
+	if err != nil {
+		return Source{}, err
+	}
+	return new(sourceReader).read(file, path, 0)
+}
+
 // sourceReader reads the files of one configuration.
 type sourceReader struct {
 	replaced []Source

@@ -82,7 +82,8 @@ func parseID(text string) (uint64, error) {
 	return binary.BigEndian.Uint64(id[len(id)-8:]), nil
 }
 
-func parseGUID(text string) (uint64, error) {
+// ParseGUID reads a GUID, or the one in a GID.
+func ParseGUID(text string) (uint64, error) {
 	guid, err := parseID(text)
 	if err == nil && guid == 0 {
 		err = errors.New("a GUID cannot be zero")
@@ -135,7 +136,8 @@ func warnOfNAA(text, naa string) string {
 	return fmt.Sprintf(`%q is served as naa.%s, so hosts see the WWID 3%[2]s and not 2%[2]s: for an EUI-64 write eui = %[2]q, or else leave out "eui."`, text, naa)
 }
 
-func parsePrefix(text string) (netip.Prefix, error) {
+// ParsePrefix reads an IP address or a CIDR.
+func ParsePrefix(text string) (netip.Prefix, error) {
 	text = strings.TrimSpace(text)
 	prefix, err := netip.ParsePrefix(text)
 	if ip, ipErr := netip.ParseAddr(text); ipErr == nil {
@@ -275,4 +277,10 @@ func pointerTo[T any](parse func(string) (T, error)) func(string) (*T, error) {
 		value, err := parse(text)
 		return &value, err
 	}
+}
+
+// ParseLUN reads a LUN's number.
+func ParseLUN(text string) (uint16, error) {
+	number, err := integerFrom(0, MaxLUN)(text)
+	return uint16(number), err
 }

@@ -29,7 +29,7 @@ func TestSizes(t *testing.T) {
 }
 
 func TestGUIDs(t *testing.T) {
-	checkSpellings(t, parseGUID, 0x0002c90300a05de3,
+	checkSpellings(t, ParseGUID, 0x0002c90300a05de3,
 		[]string{
 			"0002c90300a05de3", "0x0002C90300A05DE3", "0X0002c90300a05de3", "0002:c903:00a0:5de3", "00:02:c9:03:00:a0:5d:e3",
 			"00-02-C9-03-00-A0-5D-E3", "eui.0002C90300A05DE3", "0x2c90300a05de3", " 0002c90300a05de3\t",

@@ -28,7 +28,18 @@ func (c Client) Reload(ctx context.Context, options Reload) (Reloaded, error) {
 	return r.Reloaded, err
 }
 
-func (c Client) call(ctx context.Context, timeout time.Duration, q request) (r reply, err error) {
+// ErrNoAnswer means that the daemon may or may not have done what it was asked.
+var ErrNoAnswer = errors.New("gave no answer")
+
+func (c Client) call(ctx context.Context, timeout time.Duration, q request) (reply, error) {
+	return c.converse(ctx, timeout, q, func(_ *net.UnixConn, replies *json.Decoder) (r reply, err error) {
+		err = replies.Decode(&r)
+		return r, err
+	})
+}
+
+// converse sends a request, and has receive get the final reply.
+func (c Client) converse(ctx context.Context, timeout time.Duration, q request, receive func(*net.UnixConn, *json.Decoder) (reply, error)) (r reply, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", c.Socket)
@@ -39,10 +50,10 @@ func (c Client) call(ctx context.Context, timeout time.Duration, q request) (r r
 	context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })
 	q.Version = version
 	if err = json.NewEncoder(conn).Encode(q); err == nil {
-		err = json.NewDecoder(conn).Decode(&r)
+		r, err = receive(conn.(*net.UnixConn), json.NewDecoder(conn))
 	}
 	if err != nil {
-		return r, fmt.Errorf("the daemon at %s gave no answer, so see its log: %w", c.Socket, err)
+		return r, fmt.Errorf("the daemon at %s %w, so see its log: %w", c.Socket, ErrNoAnswer, err)
 	}
 	if r.Error != "" {
 		return r, errors.New(r.Error)

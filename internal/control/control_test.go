@@ -22,6 +22,8 @@ func (fakeDaemon) Reload(r Reload) (Reloaded, error) {
 	return Reloaded{Changes: []string{"f"}}, nil
 }
 
+func (fakeDaemon) Apply(Apply, func()) (Reloaded, error) { return Reloaded{}, errors.New("no") }
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -128,12 +130,12 @@ func TestFindTriesEachUsualSocket(t *testing.T) {
 
 func TestBadRequests(t *testing.T) {
 	for request, want := range map[string]string{
-		"GET / HTTP/1.1":                         "JSON object",
-		`{"version":2,"command":"status"}`:       "protocol 1, not 2",
-		`{"version":1,"command":"halt"}`:         `no command "halt"`,
-		`{"file":"` + strings.Repeat("x", 1<<17): "at most 65536 bytes",
+		"GET / HTTP/1.1":                                     "JSON object",
+		`{"version":2,"command":"status"}`:                   "protocol 1, not 2",
+		`{"version":1,"command":"halt"}`:                     `no command "halt"`,
+		`{"file":"` + strings.Repeat("x", maxRequest) + `"}`: "at most 8388608 bytes",
 	} {
-		if got := answer(fakeDaemon{}, strings.NewReader(request)).Error; !strings.Contains(got, want) {
+		if got := answer(fakeDaemon{}, strings.NewReader(request), nil).Error; !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -143,7 +145,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add(`{"version":1,"command":"reload","dry_run":true}`)
 	f.Add(`{"version":1,"command":"status"}`)
 	f.Fuzz(func(t *testing.T, request string) {
-		if r := answer(fakeDaemon{}, strings.NewReader(request)); r.Error == "" && r.Status.PID == 0 && r.Reloaded.Changes == nil {
+		if r := answer(fakeDaemon{}, strings.NewReader(request), nil); r.Error == "" && r.Status.PID == 0 && r.Reloaded.Changes == nil {
 			t.Fatal("neither an answer nor an error")
 		}
 	})

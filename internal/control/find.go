@@ -84,6 +84,14 @@ func announced(usual []string) (sockets []string) {
 	return slices.Compact(sockets)
 }
 
+// ErrNotRunning matches the errors with which Find says that there is no such daemon.
+var ErrNotRunning = errors.New("no daemon is running")
+
+// notRunning keeps the words of the error that says why.
+type notRunning struct{ error }
+
+func (e notRunning) Unwrap() []error { return []error{e.error, ErrNotRunning} }
+
 // Find returns the daemon that runs from configFile or, if that is empty, the one that this user started.
 func Find(ctx context.Context, configFile string) (Client, error) {
 	if configFile != "" {
@@ -94,15 +102,15 @@ func Find(ctx context.Context, configFile string) (Client, error) {
 
 func findOwn(usual []string) (Client, error) {
 	if len(usual) == 0 {
-		return Client{}, config.ErrNoHome
+		return Client{}, notRunning{config.ErrNoHome}
 	}
 	if at := slices.IndexFunc(usual, answers); at >= 0 {
 		return Client{usual[at]}, nil
 	}
 	switch sockets := announced(usual); len(sockets) {
 	case 0:
-		return Client{}, fmt.Errorf("this user runs no srptd: nothing answers at %s. Start one with `srptd serve`, or use sudo for the system's",
-			strings.Join(usual, " or "))
+		return Client{}, notRunning{fmt.Errorf("this user runs no srptd: nothing answers at %s. Start one with `srptd serve`, or use sudo for the system's",
+			strings.Join(usual, " or "))}
 	case 1:
 		return Client{sockets[0]}, nil
 	default:
@@ -114,6 +122,9 @@ func findOwn(usual []string) (Client, error) {
 // findByFile asks each daemon for its file, since two files may name one socket.
 func findByFile(ctx context.Context, file string, usual []string) (Client, error) {
 	socket, err := config.ControlSocketOf(file)
+	if errors.Is(err, os.ErrNotExist) {
+		return Client{}, notRunning{err}
+	}
 	if err != nil {
 		return Client{}, err
 	}
@@ -135,12 +146,12 @@ func findByFile(ctx context.Context, file string, usual []string) (Client, error
 		}
 	}
 	if socket != "" {
-		return Client{}, fmt.Errorf("no srptd runs from %s: %s", file, why)
+		return Client{}, notRunning{fmt.Errorf("no srptd runs from %s: %s", file, why)}
 	}
 	if _, err := config.Load(file); err != nil {
-		return Client{}, err
+		return Client{}, notRunning{err}
 	}
-	return Client{}, config.ErrNoHome
+	return Client{}, notRunning{config.ErrNoHome}
 }
 
 func sameFile(a, b string) bool {

@@ -12,11 +12,13 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/srptd/srptd/internal/config"
 )
 
 const (
-	maxRequest    = 64 << 10
-	clientTimeout = 10 * time.Second // to send a request, or to take a reply
+	maxRequest    = 2 * config.MaxSize // an apply carries files, in base64
+	clientTimeout = 10 * time.Second   // to send a request, or to take a reply
 	acceptPause   = 100 * time.Millisecond
 )
 
@@ -24,6 +26,8 @@ const (
 type Daemon interface {
 	Status() Status
 	Reload(Reload) (Reloaded, error)
+	// Apply calls awaitInstall, at most once, when it is ready to commit.
+	Apply(a Apply, awaitInstall func()) (Reloaded, error)
 }
 
 // Server owns a control socket.
@@ -110,14 +114,14 @@ func (s *Server) Serve(d Daemon) {
 		go func() {
 			defer func() { _ = conn.Close() }()
 			_ = conn.SetReadDeadline(time.Now().Add(clientTimeout))
-			r := answer(d, conn)
+			r := answer(d, conn, func() { awaitInstall(conn) })
 			_ = conn.SetWriteDeadline(time.Now().Add(clientTimeout))
 			_ = json.NewEncoder(conn).Encode(r)
 		}()
 	}
 }
 
-func answer(d Daemon, from io.Reader) reply {
+func answer(d Daemon, from io.Reader, awaitInstall func()) reply {
 	var r request
 	switch err := json.NewDecoder(io.LimitReader(from, maxRequest)).Decode(&r); {
 	case err != nil:
@@ -126,6 +130,12 @@ func answer(d Daemon, from io.Reader) reply {
 		return reply{Error: fmt.Sprintf("the daemon speaks control protocol %d, not %d: restart it to finish the upgrade", version, r.Version)}
 	case r.Command == commandStatus:
 		return reply{Status: d.Status()}
+	case r.Command == commandApply:
+		reloaded, err := d.Apply(r.Apply, awaitInstall)
+		if err != nil {
+			return reply{Error: err.Error()}
+		}
+		return reply{Reloaded: reloaded}
 	case r.Command == commandReload:
 		reloaded, err := d.Reload(r.Reload)
 		if err != nil {

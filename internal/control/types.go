@@ -146,10 +146,12 @@ type request struct {
 	Version int    `json:"version"`
 	Command string `json:"command"`
 	Reload
+	Apply Apply `json:"apply,omitzero"`
 }
 
 type reply struct {
 	Error    string   `json:"error,omitempty"`
 	Status   Status   `json:"status,omitzero"`
 	Reloaded Reloaded `json:"reloaded,omitzero"`
+	Prepared bool     `json:"prepared,omitempty"` // an apply's final reply is still to come
 }

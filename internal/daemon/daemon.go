@@ -82,10 +82,13 @@ func realEnvironment() environment {
 
 // state is what is being served. It is replaced whole, and never changed.
 type state struct {
+	given     *config.Config // as it was loaded
 	config    *config.Config // resolved
 	disks     map[string]*disk.Disk
 	listeners []listener
 	metrics   *metricsEndpoint
+
+	partlyStored bool // a command that edited several files died before it had stored them all
 }
 
 func (d *Daemon) state() *state { return d.current.Load() }
@@ -139,7 +142,7 @@ func start(ctx context.Context, c *config.Config, o Options, env environment) (_
 
 	d.changing.Lock()
 	defer d.changing.Unlock()
-	if _, err := d.apply(c, starting); err != nil {
+	if _, err := d.apply(c, starting, change{}); err != nil {
 		return nil, err
 	}
 	if err := d.control.Announce(); err != nil {

@@ -13,27 +13,35 @@ import (
 
 var errStopping = errors.New("the daemon is stopping")
 
-// Reload applies the daemon's file again, or fails and changes nothing.
-func (d *Daemon) Reload(request control.Reload) (control.Reloaded, error) {
-	return d.reconfigure(request.DryRun, config.Load)
+// change is a request to apply another configuration.
+type change struct {
+	load       func(running *state) (*config.Config, error)
+	dryRun     bool
+	refuseBusy bool                     // fail, rather than warn, if a host would lose a disk that it is using
+	confirm    func(*transaction) error // if set, it has the last word before hosts see the change
 }
 
-// reconfigure applies the configuration that load returns, given the name of the daemon's file.
-func (d *Daemon) reconfigure(dry bool, load func(file string) (*config.Config, error)) (control.Reloaded, error) {
+// Reload applies the daemon's file again, or fails and changes nothing.
+func (d *Daemon) Reload(request control.Reload) (control.Reloaded, error) {
+	load := func(running *state) (*config.Config, error) { return config.Load(running.config.File) }
+	return d.reconfigure(change{load: load, dryRun: request.DryRun})
+}
+
+func (d *Daemon) reconfigure(asked change) (control.Reloaded, error) {
 	d.changing.Lock()
 	defer d.changing.Unlock()
 	if d.stopping.Err() != nil {
 		return control.Reloaded{}, errStopping
 	}
-	if dry {
-		return d.loadAndApply(dryRun, load)
+	if asked.dryRun {
+		return d.loadAndApply(dryRun, asked)
 	}
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
 	d.notify(fmt.Sprintf("RELOADING=1\nMONOTONIC_USEC=%d", now.Nano()/1000))
 	defer d.notify("READY=1")
 
-	result, err := d.loadAndApply(reloading, load)
+	result, err := d.loadAndApply(reloading, asked)
 	if err != nil {
 		leftOver := nothingChanged
 		if failure, begun := errors.AsType[prepareError](err); begun {
@@ -51,19 +59,23 @@ func (d *Daemon) reconfigure(dry bool, load func(file string) (*config.Config, e
 	return result, nil
 }
 
-func (d *Daemon) loadAndApply(m mode, load func(file string) (*config.Config, error)) (none control.Reloaded, err error) {
-	running := d.state().config
-	if running.File == "" {
-		return none, errors.New("this daemon was started without a configuration file")
+func (d *Daemon) load(asked change) (*config.Config, error) {
+	running := d.state()
+	if running.config.File == "" {
+		return nil, errors.New("this daemon was started without a configuration file")
 	}
-	c, err := storage.Ask(d.stopping, d.pool, storage.Unqueued, d.storeTimeout, func() (*config.Config, error) { return load(running.File) })
+	return storage.Ask(d.stopping, d.pool, storage.Unqueued, d.storeTimeout, func() (*config.Config, error) { return asked.load(running) })
+}
+
+func (d *Daemon) loadAndApply(m mode, asked change) (none control.Reloaded, err error) {
+	c, err := d.load(asked)
 	if err != nil {
 		return none, err
 	}
-	if key := needsRestart(running, c); key != "" {
+	if key := needsRestart(d.state().config, c); key != "" {
 		return none, fmt.Errorf("a change to %s needs a restart", key)
 	}
-	return d.apply(c, m)
+	return d.apply(c, m, asked)
 }
 
 func needsRestart(before, after *config.Config) (key string) {

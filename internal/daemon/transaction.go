@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -26,6 +27,7 @@ const (
 //	commit   closes what is left behind, and attaches the stores that had to wait
 type transaction struct {
 	mode    mode
+	asked   change
 	next    state
 	running []*runningDisk
 	plans   []*diskPlan // for next's disks, in order
@@ -53,12 +55,12 @@ type prepareError struct {
 func (e prepareError) Unwrap() error { return e.error }
 
 // apply needs d.changing.
-func (d *Daemon) apply(given *config.Config, m mode) (none control.Reloaded, err error) {
+func (d *Daemon) apply(given *config.Config, m mode, asked change) (none control.Reloaded, err error) {
 	c, err := resolve(given, d.seed)
 	if err != nil {
 		return none, err
 	}
-	tx := &transaction{mode: m, next: state{config: c}, warnings: c.Warnings.Strings()}
+	tx := &transaction{mode: m, asked: asked, next: state{given: given, config: c}, warnings: c.Warnings.Strings()}
 	if m != starting {
 		tx.changes = describeChanges(d.state().config, c)
 	}
@@ -91,6 +93,15 @@ func (d *Daemon) prepareAndSwitch(tx *transaction) error {
 	}
 	if err := d.prepareDisks(tx); err != nil {
 		return err
+	}
+	if tx.asked.confirm != nil {
+		// What the switch would refuse now should not get as far as being confirmed.
+		if err := errors.Join(d.checkNotInUse(tx.plans), d.checkTargets(tx)); err != nil {
+			return err
+		}
+		if err := tx.asked.confirm(tx); err != nil {
+			return err
+		}
 	}
 	return d.switchTargets(tx)
 }

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/provision"
+)
+
+// changeFlags are those of every command that edits the file, after its own.
+func changeFlags(own ...cli.Flag) []cli.Flag {
+	return slices.Concat(own, []cli.Flag{
+		&cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "work on the configuration in `FILE`", DefaultText: "your daemon's, or " + config.DefaultFile, TakesFile: true},
+		&cli.BoolFlag{Name: "dry-run", Usage: "change nothing, and only print"},
+		&cli.BoolFlag{Name: "json", Usage: "print JSON"},
+	})
+}
+
+func forceFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "force", Usage: "go ahead though a host would lose a disk that it has reserved, or has written to in the last minute"}
+}
+
+func targetFlag() cli.Flag {
+	return &cli.StringFlag{Name: "target", Usage: "the target's `NAME`, if there are several"}
+}
+
+// needsArguments checks a command line against the command's ArgsUsage.
+func needsArguments(c *cli.Context) error {
+	wanted := strings.Fields(c.Command.ArgsUsage)
+	if c.NArg() != len(wanted) {
+		return usageErrorf("%s takes %s, but got %q", c.Command.HelpName, strings.Join(wanted, " and "), c.Args().Slice())
+	}
+	for i, arg := range c.Args().Slice() {
+		if strings.TrimSpace(arg) == "" || wanted[i] != "FILE" && !utf8.ValidString(arg) {
+			return usageErrorf("%s cannot be %q", wanted[i], arg)
+		}
+	}
+	return nil
+}
+
+// nameArgument spells a name as the configuration does.
+func nameArgument(c *cli.Context, position int) string {
+	return config.NormalName(c.Args().Get(position))
+}
+
+func targetOf(c *cli.Context) string { return config.NormalName(c.String("target")) }
+
+func changeOptions(c *cli.Context) provision.Options {
+	return provision.Options{File: c.String("config"), DryRun: c.Bool("dry-run"), Force: c.Bool("force")}
+}
+
+func runChange(c *cli.Context, change provision.Change) error {
+	result, err := provision.Run(c.Context, changeOptions(c), change)
+	if err != nil {
+		return err
+	}
+	return printResult(c, result)
+}
+
+func printResult(c *cli.Context, r provision.Result) error {
+	if c.Bool("json") {
+		return writeJSON(c.App.Writer, r)
+	}
+	printWarnings(c.App.ErrWriter, r.Warnings)
+	lines := r.Changes
+	switch {
+	case !r.Changed:
+		lines = []string{"no changes"}
+	case r.DryRun:
+		lines = append(lines, "dry run: nothing was changed")
+	case !r.Running:
+		lines = append(lines, "no daemon runs from this configuration, so it was only edited")
+	case len(lines) == 0:
+		lines = []string{"edited " + strings.Join(r.Files, ", ")}
+	}
+	var identity []string
+	if r.LUN != nil {
+		identity = append(identity, fmt.Sprint("LUN ", *r.LUN))
+	}
+	if r.WWID != "" {
+		identity = append(identity, "WWID "+r.WWID)
+	}
+	if len(identity) > 0 {
+		lines = append(lines, strings.Join(identity, ", "))
+	}
+	_, err := fmt.Fprintln(c.App.Writer, strings.Join(lines, "\n"))
+	return err
+}

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/provision"
+)
+
+func diskCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "disk",
+		Usage: "add, grow, remove and list disks",
+		Description: "Each change edits the configuration, and a running daemon applies it all or nothing.\n" +
+			"Example: srptd disk add vm1 --path /srv/vm1.img --size 100G",
+		Subcommands: []*cli.Command{
+			{
+				Name: "add", ArgsUsage: "NAME", Usage: "add a disk",
+				Description: "Pins a new serial, so that a reused name is a new disk, and the device's block size.\n" +
+					"A disk that several servers share needs the same --serial on each.\n" +
+					"Example: srptd disk add vm1 --path /srv/vm1.img --size 100G --write-cache=false",
+				Flags:  changeFlags(diskKeyFlags()...),
+				Before: needsArguments,
+				Action: addDisk,
+			},
+			{
+				Name: "grow", ArgsUsage: "NAME", Usage: "make a disk larger",
+				Description: "Grows a file, and tells the hosts. Grow a device with its own tools first.\n" +
+					"Example: srptd disk grow vm1 --size 200G",
+				Flags:  changeFlags(&cli.StringFlag{Name: "size", Usage: "the new `SIZE`, like 200G"}),
+				Before: needsArguments,
+				Action: growDisk,
+			},
+			{
+				Name: "remove", ArgsUsage: "NAME", Usage: "remove a disk and its LUNs, and keep its data",
+				Description: "The file or device stays as it is.\nExample: srptd disk remove vm1",
+				Flags:       changeFlags(forceFlag()),
+				Before:      needsArguments,
+				Action:      func(c *cli.Context) error { return runChange(c, provision.RemoveDisk{Name: nameArgument(c, 0)}) },
+			},
+			{
+				Name: "list", Usage: "list the disks, and the hosts that see them",
+				Description: "Example: srptd disk list --json",
+				Flags:       changeFlags(),
+				Before:      noArguments,
+				Action:      listDisks,
+			},
+		},
+	}
+}
+
+func flagName(key config.Key) string { return strings.ReplaceAll(key.Name, "_", "-") }
+
+func diskKeyFlags() (flags []cli.Flag) {
+	for _, key := range config.DiskKeys() {
+		if key.Form == config.Boolean {
+			flags = append(flags, &cli.BoolFlag{Name: flagName(key), Usage: key.Help})
+		} else {
+			flags = append(flags, &cli.StringFlag{Name: flagName(key), Usage: key.Help, TakesFile: key.Form == config.Path})
+		}
+	}
+	return flags
+}
+
+func addDisk(c *cli.Context) error {
+	settings := map[string]string{}
+	for _, key := range config.DiskKeys() {
+		flag := flagName(key)
+		if !c.IsSet(flag) {
+			continue
+		}
+		text := c.String(flag)
+		if key.Form == config.Boolean {
+			text = strconv.FormatBool(c.Bool(flag))
+		}
+		if _, err := (config.Disk{}).With(key.Name, text); err != nil {
+			return usageErrorf("--%s: %w", flag, err)
+		}
+		settings[key.Name] = text
+	}
+	if !c.IsSet("path") && !c.IsSet("type") {
+		return usageErrorf("give the disk a --path, or a --type and a --size")
+	}
+	return runChange(c, provision.AddDisk{Name: nameArgument(c, 0), Settings: settings})
+}
+
+func growDisk(c *cli.Context) error {
+	if !c.IsSet("size") {
+		return usageErrorf("give the new size with --size")
+	}
+	if _, err := config.ParseSize(c.String("size")); err != nil {
+		return usageErrorf("--size: %w", err)
+	}
+	return runChange(c, provision.GrowDisk{Name: nameArgument(c, 0), Size: c.String("size")})
+}
+
+func listDisks(c *cli.Context) error {
+	list, err := provision.ListDisks(c.Context, c.String("config"))
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		return writeJSON(c.App.Writer, list)
+	}
+	t := table{header: "DISK\tSTORE\tSIZE\tBLOCK\tREADY\tWWID\tHOSTS"}
+	for _, d := range list.Disks {
+		var hosts []string
+		for _, m := range d.LUNs {
+			hosts = append(hosts, fmt.Sprintf("%s:%d%s", m.Host, m.LUN, pickText(m.ReadOnly, " (read-only)", "")))
+		}
+		t.add(d.Name, pickText(d.Path != "", d.Path, d.Type), pickText(d.Size > 0, config.FormatSize(d.Size), ""), d.BlockSize,
+			pickText(list.Running, pickText(d.Ready, "yes", "no"), ""), d.WWID, strings.Join(hosts, ", "))
+	}
+	return printList(c.App.Writer, t)
+}
+
+// printList prints a table that stands alone.
+func printList(w io.Writer, t table) error {
+	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(out, strings.Join(append([]string{t.header}, t.rows...), "\n"))
+	return out.Flush()
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/provision"
+)
+
+func hostCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "host",
+		Usage: "add, remove and list hosts",
+		Description: "A host is an initiator block. Each change edits the configuration, and a running daemon applies it all or nothing.\n" +
+			"Example: srptd host add db1 --guid 0x0002c90300a05de3",
+		Subcommands: []*cli.Command{
+			{
+				Name: "add", ArgsUsage: "NAME", Usage: "let a host log in",
+				Description: "The host has no LUNs of its own until you map some. A file with no target gets one.\n" +
+					"Example: srptd host add db1 --guid 0x0002c90300a05de3 --guid 0x0002c90300a05de4",
+				Flags: changeFlags(
+					&cli.StringSliceFlag{Name: "guid", Usage: "an InfiniBand port's `GUID`; may repeat"},
+					&cli.StringSliceFlag{Name: "address", Usage: "an IP `ADDRESS` or a CIDR; may repeat"},
+					targetFlag(), forceFlag(),
+				),
+				Before: needsArguments,
+				Action: addHost,
+			},
+			{
+				Name: "remove", ArgsUsage: "NAME", Usage: "remove a host and its LUNs",
+				Description: "The host is logged out, unless another block matches it.\nExample: srptd host remove db1",
+				Flags:       changeFlags(targetFlag(), forceFlag()),
+				Before:      needsArguments,
+				Action: func(c *cli.Context) error {
+					return runChange(c, provision.RemoveHost{Name: nameArgument(c, 0), Target: targetOf(c)})
+				},
+			},
+			{
+				Name: "list", Usage: "list the hosts, and the disks that they see",
+				Description: "Example: srptd host list --json",
+				Flags:       changeFlags(),
+				Before:      noArguments,
+				Action:      listHosts,
+			},
+		},
+	}
+}
+
+func addHost(c *cli.Context) (err error) {
+	if c.IsSet("guid") == c.IsSet("address") {
+		return usageErrorf("give either --guid or --address; a host that logs in both ways is two hosts here")
+	}
+	host := provision.AddHost{Name: nameArgument(c, 0), Target: targetOf(c)}
+	if host.GUIDs, err = parseEach(c, "guid", config.ParseGUID); err != nil {
+		return err
+	}
+	if host.Addresses, err = parseEach(c, "address", config.ParsePrefix); err != nil {
+		return err
+	}
+	return runChange(c, host)
+}
+
+// parseEach returns the different values of a flag that may repeat.
+func parseEach[T comparable](c *cli.Context, flag string, parse func(string) (T, error)) (values []T, err error) {
+	for _, text := range c.StringSlice(flag) {
+		value, err := parse(text)
+		if err != nil {
+			return nil, usageErrorf("--%s: %w", flag, err)
+		}
+		if !slices.Contains(values, value) {
+			values = append(values, value)
+		}
+	}
+	return values, nil
+}
+
+func listHosts(c *cli.Context) error {
+	list, err := provision.ListHosts(c.Context, c.String("config"))
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		return writeJSON(c.App.Writer, list)
+	}
+	t := table{header: "HOST\tTARGET\tMATCHES\tSESSIONS\tLUNS"}
+	for _, h := range list.Hosts {
+		var luns []string
+		for _, m := range h.LUNs {
+			luns = append(luns, fmt.Sprintf("%d:%s%s", m.LUN, m.Disk, pickText(m.ReadOnly, " (read-only)", "")))
+		}
+		matches := pickText(h.Any, "any", strings.Join(slices.Concat(h.GUIDs, h.Addresses, h.PortIDs), ", "))
+		t.add(h.Name, h.Target, matches, pickText(list.Running, strconv.Itoa(h.Sessions), ""), strings.Join(luns, ", "))
+	}
+	return printList(c.App.Writer, t)
+}

@@ -1,0 +1,66 @@
+package provision
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const defaultBlockSize = 512
+
+// storage is what a path holds.
+type storage struct {
+	size      int64
+	blockSize int
+}
+
+func isDevicePath(path string) bool {
+	return strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/")
+}
+
+// inspect opens nothing, since a standby's device may refuse that. After an error it returns an empty file's values.
+func inspect(path string) (storage, error) {
+	empty := storage{blockSize: defaultBlockSize}
+	info, err := os.Stat(path)
+	if err != nil {
+		return empty, err
+	}
+	if info.Mode().Type() != fs.ModeDevice {
+		return storage{info.Size(), defaultBlockSize}, nil
+	}
+	number := uint64(info.Sys().(*syscall.Stat_t).Rdev)
+	device, err := inspectDevice(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(number), unix.Minor(number)))
+	if err != nil {
+		return empty, err
+	}
+	return device, nil
+}
+
+// inspectDevice reads a block device's folder in sysfs.
+func inspectDevice(link string) (storage, error) {
+	const sysfsSector = 512
+	folder := behindLinks(link)
+	sectors, err := readNumber(filepath.Join(folder, "size"))
+	if err != nil {
+		return storage{}, err
+	}
+	if _, err := os.Stat(filepath.Join(folder, "partition")); err == nil {
+		folder = filepath.Dir(folder)
+	}
+	blockSize, err := readNumber(filepath.Join(folder, "queue/logical_block_size"))
+	return storage{sectors * sysfsSector, int(blockSize)}, err
+}
+
+func readNumber(path string) (int64, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
+}
