@@ -6,66 +6,59 @@ import (
 	"io/fs"
 	"os"
 	"sync/atomic"
-
-	"golang.org/x/sys/unix"
 )
 
 // descriptors are the several times that one file or device is open.
 type descriptors struct {
-	// held carries a file's lock and does the flushing. Linux reports a write-back error once to each
+	// held does the flushing and measuring. Linux reports a write-back error once to each
 	// open file, so a durable write on fd cannot use up the report that Flush needs.
 	held   *os.File
 	heldFD int
 
-	fd       atomic.Int32            // for reads and writes
-	writable atomic.Bool             // fd is
-	claim    atomic.Pointer[os.File] // keeps others off a block device
-	others   []*os.File              // all but held and claim, with earlier ones that a call may still be using
+	// claim keeps other users out: it carries the locks, and on a device O_EXCL.
+	// Writes go through it, so that one that outlives the process keeps the next process out until it ends.
+	claim *os.File
+
+	fd       atomic.Int32 // for reads, writes and discards: claim if writable, and else one of others
+	writable atomic.Bool
+	others   []*os.File // with earlier ones that a call may still be using
 }
 
-// openAgain returns another open file for the one that is held. closeAll closes it.
+// openAgain returns another open file for the one that is held.
 func (d *descriptors) openAgain(flags int) (*os.File, error) {
 	file, err := os.OpenFile(d.held.Name(), flags, 0)
 	if err != nil {
 		return nil, err
 	}
-	d.others = append(d.others, file)
-
 	before, errBefore := d.held.Stat()
 	now, errNow := file.Stat()
-	if err := errors.Join(errBefore, errNow); err != nil {
-		return nil, err
+	err = errors.Join(errBefore, errNow)
+	if err == nil && !os.SameFile(before, now) {
+		err = fmt.Errorf("%s has been replaced since it was opened", d.held.Name())
 	}
-	if !os.SameFile(before, now) {
-		return nil, fmt.Errorf("%s has been replaced since it was opened", d.held.Name())
+	if err != nil {
+		_ = file.Close() // it was never used
+		return nil, err
 	}
 	return file, nil
 }
 
-// claimDevice opens the device exclusively. Linux allows one claim at a time, so an earlier, read-only one has to go first.
-func (d *descriptors) claimDevice(flags int) error {
-	path, earlier := d.held.Name(), d.claim.Swap(nil)
-	if earlier != nil {
-		_ = earlier.Close() // it was never used
+// openOther is openAgain for a descriptor that lasts until closeAll.
+func (d *descriptors) openOther(flags int) (fd int, err error) {
+	file, err := d.openAgain(flags)
+	if err != nil {
+		return -1, err
 	}
-	claim, err := os.OpenFile(path, flags|os.O_EXCL, 0)
-	if err != nil && earlier != nil {
-		claim, _ = os.OpenFile(path, os.O_RDONLY|os.O_EXCL, 0) // err already says that the change failed
-	}
-	d.claim.Store(claim)
-	if errors.Is(err, unix.EBUSY) {
-		return fmt.Errorf("%s is in use: mounted, part of another device, or held by another disk or program: %w", path, unix.EBUSY)
-	}
-	return err
+	d.others = append(d.others, file)
+	return int(file.Fd()), nil
 }
 
 func (d *descriptors) closeAll() error {
 	d.fd.Store(-1)
 	d.heldFD = -1
 	var err error
-	claim := d.claim.Swap(nil)
-	if claim != nil {
-		err = claim.Close()
+	if d.claim != nil {
+		err = d.claim.Close()
 	}
 	for _, file := range d.others {
 		err = errors.Join(err, file.Close())

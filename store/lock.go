@@ -9,6 +9,50 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// replaceClaim gives up any read-only claim first, since two cannot be held at once. After an error it takes that again.
+func (f *File) replaceClaim(flags int) error {
+	earlier := f.claim
+	if earlier != nil {
+		_ = earlier.Close() // it was never used for I/O
+	}
+	claim, err := f.newClaim(flags)
+	if err != nil && earlier != nil {
+		claim, _ = f.newClaim(os.O_RDONLY) // err already says that the change failed
+	}
+	f.claim = claim
+	return err
+}
+
+// newClaim returns an open file that keeps other users out, unless one is there first.
+func (f *File) newClaim(flags int) (*os.File, error) {
+	if f.device {
+		flags |= os.O_EXCL
+	}
+	claim, err := f.openAgain(flags)
+	if f.device && errors.Is(err, unix.EBUSY) {
+		return nil, fmt.Errorf("%s is in use: mounted, part of another device, or held by another disk or program: %w", f.held.Name(), unix.EBUSY)
+	} else if err != nil {
+		return nil, err
+	}
+	if err := f.lock(claim, flags&os.O_RDWR != 0); err != nil {
+		_ = claim.Close() // it was never used
+		return nil, err
+	}
+	return claim, nil
+}
+
+func (f *File) lock(claim *os.File, writable bool) error {
+	if !f.device { // where flock would contend with udev's
+		if err := flock(claim); err != nil {
+			return err
+		}
+	}
+	if err := lockBytes(claim, writable); err != nil {
+		return err
+	}
+	return refuseLoopBacking(claim, writable)
+}
+
 // flock keeps other Files off a regular file.
 func flock(file *os.File) error {
 	err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
@@ -32,39 +76,30 @@ const (
 	byteForbidsResize = 203
 )
 
-// excludeOthers fails if another program uses the file or device in a way that conflicts with ours, and otherwise
-// takes the locks that tell of our use.
-func (d *descriptors) excludeOthers(writable bool) error {
+// lockBytes locks first and looks second, so that of two programs that start together at least one sees the other.
+func lockBytes(file *os.File, writable bool) error {
 	wanted := []int64{byteReads, byteForbidsWrites, byteForbidsResize}
 	if writable {
 		wanted = append(wanted, byteWrites)
 	}
-	if err := d.lockBytes(wanted, writable); err != nil {
-		return err
-	}
-	return refuseLoopBacking(d.held, writable)
-}
-
-// lockBytes locks first and looks second, so that of two programs that start together at least one sees the other.
-func (d *descriptors) lockBytes(wanted []int64, writable bool) error {
 	var err error
 	for _, at := range wanted {
-		err = errors.Join(err, unix.FcntlFlock(uintptr(d.heldFD), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: at, Len: 1}))
+		err = errors.Join(err, unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: at, Len: 1}))
 	}
 	conflict := errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES)
 	if err == nil {
-		conflict, err = d.findConflict(writable)
+		conflict, err = findConflict(file, writable)
 	}
 	switch {
 	case conflict:
-		return fmt.Errorf("%s is in use: another program, such as QEMU, holds an fcntl lock on it: %w", d.held.Name(), unix.EBUSY)
-	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, unix.EINVAL): // then nobody has such a lock
+		return fmt.Errorf("%s is in use: another program, such as QEMU, holds an fcntl lock on it: %w", file.Name(), unix.EBUSY)
+	case err == nil, errors.Is(err, errors.ErrUnsupported), errors.Is(err, unix.EINVAL): // where there are no such locks, nobody has one
 		return nil
 	}
-	return d.wrap("lock", err)
+	return &fs.PathError{Op: "lock", Path: file.Name(), Err: err}
 }
 
-func (d *descriptors) findConflict(writable bool) (bool, error) {
+func findConflict(file *os.File, writable bool) (bool, error) {
 	// Each probe finds the locks that would refuse it. A Len of zero means to the end.
 	probes := []unix.Flock_t{{Type: unix.F_RDLCK}, {Type: unix.F_WRLCK, Start: byteWrites, Len: 1}}
 	if writable {
@@ -72,7 +107,7 @@ func (d *descriptors) findConflict(writable bool) (bool, error) {
 		probes = append(probes, unix.Flock_t{Type: unix.F_WRLCK, Len: byteReads}, unix.Flock_t{Type: unix.F_WRLCK, Start: byteReads + 1})
 	}
 	for _, found := range probes {
-		if err := unix.FcntlFlock(uintptr(d.heldFD), unix.F_OFD_GETLK, &found); err != nil {
+		if err := unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, &found); err != nil {
 			return false, err
 		}
 		onlyReads := found.Type == unix.F_RDLCK && found.Start < byteReads // too early to be one of QEMU's
@@ -81,10 +116,4 @@ func (d *descriptors) findConflict(writable bool) (bool, error) {
 		}
 	}
 	return false, nil
-}
-
-// unlockWriting is for a File that could not be made writable after all.
-func (d *descriptors) unlockWriting() {
-	// If this fails, the lock only keeps out more than it must.
-	_ = unix.FcntlFlock(uintptr(d.heldFD), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK, Start: byteWrites, Len: 1})
 }

@@ -66,7 +66,8 @@ func TestAnImageThatQEMUReadsCanOnlyBeRead(t *testing.T) {
 	f := open(t, path, FileOptions{ReadOnly: true})
 	wantBusy(t, "making it writable", f.MakeWritable())
 	stop()
-	wantQEMU(t, true, "qemu-img", "info", path) // the refusal left no writer's lock
+	wantQEMU(t, false, "qemu-io", "-c", "write 0 512", path) // the reader's locks are back
+	wantQEMU(t, true, "qemu-img", "info", path)              // the refusal left no writer's lock
 	must(t, f.MakeWritable())
 	wantQEMU(t, false, "qemu-img", "info", path)
 }
@@ -123,5 +124,22 @@ func TestOtherProgramsFcntlLocks(t *testing.T) {
 			wantBusy(t, fmt.Sprintf("reading beside %+v", c.lock), err)
 		}
 		must(t, other.Close())
+	}
+}
+
+// A write that the kernel still has keeps its own open file alive, as this copy of the descriptor does, and no other.
+func TestTheLocksLastAsLongAsTheDescriptorThatWrites(t *testing.T) {
+	for _, options := range []FileOptions{{}, {Direct: true}, {ReadOnly: true}} {
+		path := blankImage(t)
+		f := open(t, path, options)
+		must(t, f.MakeWritable())
+		lingering, err := unix.FcntlInt(uintptr(f.fd.Load()), unix.F_DUPFD_CLOEXEC, 0)
+		must(t, errors.Join(err, f.Close()))
+		if _, err := Open(path, FileOptions{}); !errors.Is(err, unix.EBUSY) {
+			t.Errorf("%+v: %v", options, err)
+		}
+		wantQEMU(t, false, "qemu-io", "-f", "raw", "-c", "write 0 512", path)
+		must(t, unix.Close(lingering))
+		open(t, path, FileOptions{})
 	}
 }

@@ -60,7 +60,7 @@ func newFile(held *os.File) *File {
 	return &File{descriptors: descriptors{held: held, heldFD: int(held.Fd())}}
 }
 
-// hold opens path. A regular file is locked, and created if the options allow.
+// hold opens path, and creates a regular file there if the options allow.
 func hold(path string, options FileOptions) (*os.File, error) {
 	flags := os.O_RDWR
 	if options.ReadOnly {
@@ -75,21 +75,15 @@ func hold(path string, options FileOptions) (*os.File, error) {
 		flags |= os.O_CREATE
 	case err != nil:
 		return nil, err
-	case info.Mode().Type() == fs.ModeDevice:
-		return os.OpenFile(path, flags, 0) // claimDevice keeps others out; flock would contend with udev's
-	case !info.Mode().IsRegular():
+	case !info.Mode().IsRegular() && info.Mode().Type() != fs.ModeDevice:
 		return nil, fmt.Errorf("%s is neither a regular file nor a block device", path)
 	}
 
 	file, err := os.OpenFile(path, flags, 0o600)
-	if err != nil {
-		return nil, err
+	if err != nil || flags&os.O_CREATE == 0 {
+		return file, err
 	}
-	err = flock(file)
-	if err == nil && flags&os.O_CREATE != 0 {
-		err = durable.Sync(filepath.Dir(path)) // the name must last as the data will
-	}
-	if err != nil {
+	if err := durable.Sync(filepath.Dir(path)); err != nil { // the name must last as the data will
 		_ = file.Close() // nothing was written
 		return nil, err
 	}
@@ -100,7 +94,11 @@ func (f *File) setUp(options FileOptions) error {
 	if err := f.describe(options); err != nil {
 		return err
 	}
-	if err := f.reopen(!options.ReadOnly); err != nil {
+	start := f.startWriting
+	if options.ReadOnly {
+		start = f.startReading
+	}
+	if err := start(); err != nil {
 		return err
 	}
 	return f.Grow(options.Size)
@@ -111,55 +109,52 @@ func (f *File) MakeWritable() error {
 	if f.writable.Load() {
 		return nil
 	}
-	err := f.reopen(true)
-	if err != nil {
-		f.unlockWriting()
-	}
-	return err
+	return f.startWriting()
 }
 
-// reopen opens the descriptor that reads and writes use from now on.
-func (f *File) reopen(writable bool) error {
-	path, flags := f.held.Name(), os.O_RDONLY
-	if writable {
-		flags = os.O_RDWR
-		if readOnly, _ := unix.IoctlGetUint32(f.heldFD, unix.BLKROGET); f.device && readOnly != 0 {
-			return fmt.Errorf("%s is a read-only device, so the disk must be read-only too", path)
-		}
-	}
-	if f.direct {
-		flags |= unix.O_DIRECT
-	}
-	file, err := f.openAgain(flags)
-	if f.direct && errors.Is(err, unix.EINVAL) {
-		return fmt.Errorf("%s is on a file system without direct I/O: %w", path, unix.EINVAL)
-	} else if err != nil {
+func (f *File) startReading() (err error) {
+	f.claim, err = f.newClaim(os.O_RDONLY)
+	if err != nil {
 		return err
 	}
-	if err := f.excludeOthers(writable); err != nil {
+	fd, err := f.openOther(f.transferFlags(os.O_RDONLY))
+	f.fd.Store(int32(fd))
+	return f.explainRefusedDirect(err)
+}
+
+func (f *File) startWriting() error {
+	if readOnly, _ := unix.IoctlGetUint32(f.heldFD, unix.BLKROGET); f.device && readOnly != 0 {
+		return fmt.Errorf("%s is a read-only device, so the disk must be read-only too", f.held.Name())
+	}
+	if err := f.checkSize(); err != nil {
 		return err
 	}
-	if writable && f.cachesWrites {
-		watched, err := f.openAgain(os.O_RDONLY)
+	if f.cachesWrites {
+		fd, err := f.openOther(os.O_RDONLY)
 		if err != nil {
 			return err
 		}
-		f.writeBack.Store(newWriteBackWatch(int(watched.Fd())))
+		f.writeBack.Store(newWriteBackWatch(fd))
 	}
-	size, err := f.Measure()
-	if err != nil {
-		return err
+	if err := f.replaceClaim(f.transferFlags(os.O_RDWR)); err != nil {
+		return f.explainRefusedDirect(err)
 	}
-	if f.device {
-		if err := f.claimDevice(flags); err != nil {
-			return err
-		}
-	}
-	f.fd.Store(int32(file.Fd()))
-	f.writable.Store(writable)
-	if writable && !f.device {
-		err := f.fallocate(punchHole, size, 1) // past the end, where it changes nothing
-		f.noDiscard.Store(errors.Is(err, errors.ErrUnsupported))
-	}
+	f.fd.Store(int32(f.claim.Fd()))
+	f.writable.Store(true)
+	f.learnIfHolesCanBePunched()
 	return nil
+}
+
+func (f *File) transferFlags(access int) int {
+	if f.direct {
+		return access | unix.O_DIRECT
+	}
+	return access
+}
+
+func (f *File) explainRefusedDirect(err error) error {
+	if f.direct && errors.Is(err, unix.EINVAL) {
+		return fmt.Errorf("%s is on a file system without direct I/O: %w", f.held.Name(), unix.EINVAL)
+	}
+	return err
 }

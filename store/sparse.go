@@ -25,6 +25,14 @@ func (f *File) Discard(offset, length int64) error {
 	return err
 }
 
+// learnIfHolesCanBePunched tries past the end of a file, where that changes nothing.
+func (f *File) learnIfHolesCanBePunched() {
+	if size, err := f.Measure(); err == nil && !f.device {
+		err := f.fallocate(punchHole, size, 1)
+		f.noDiscard.Store(errors.Is(err, errors.ErrUnsupported))
+	}
+}
+
 // discardSectors uses BLKDISCARD. Punching a hole in a device would write zeros, which can fill a thin one.
 func (f *File) discardSectors(offset, length int64) error {
 	if err := f.beforeWrite(); err != nil {
@@ -35,7 +43,7 @@ func (f *File) discardSectors(offset, length int64) error {
 		return nil
 	}
 	span := [2]uint64{uint64(start), uint64(end - start)}
-	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(f.clearingFD()), unix.BLKDISCARD, uintptr(unsafe.Pointer(&span)))
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(f.fd.Load()), unix.BLKDISCARD, uintptr(unsafe.Pointer(&span)))
 	if errno != 0 && errno != unix.EOPNOTSUPP {
 		return f.wrap("discard", errno)
 	}
@@ -93,15 +101,7 @@ func (f *File) wholeSectors(offset, length int64) (start, end int64) {
 }
 
 func (f *File) fallocate(mode uint32, offset, length int64) error {
-	return uninterrupted(func() error { return unix.Fallocate(f.clearingFD(), mode, offset, length) })
-}
-
-// clearingFD is the descriptor to discard through. Only a device's claimant may drop its dirty pages.
-func (f *File) clearingFD() int {
-	if claim := f.claim.Load(); claim != nil {
-		return int(claim.Fd())
-	}
-	return int(f.fd.Load())
+	return uninterrupted(func() error { return unix.Fallocate(int(f.fd.Load()), mode, offset, length) })
 }
 
 // Extent implements [ExtentMapper]. A block device is one run of data.
