@@ -34,6 +34,7 @@ type Server struct {
 	sessions     map[nexusKey]*session
 	channels     int
 	hostChannels map[rdma.Peer]int
+	totals       map[RuleName]Totals
 }
 
 // NewServer returns a server with no targets.
@@ -50,6 +51,7 @@ func NewServer(o Options) *Server {
 		listeners:    map[rdma.Listener]bool{},
 		sessions:     map[nexusKey]*session{},
 		hostChannels: map[rdma.Peer]int{},
+		totals:       map[RuleName]Totals{},
 	}
 }
 

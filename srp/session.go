@@ -76,6 +76,7 @@ func (s *Server) join(c *channel, a *attempt) {
 func (s *Server) leave(c *channel) {
 	ses := c.session
 	s.mu.Lock()
+	s.tally(ses)
 	ses.channels = slices.DeleteFunc(ses.channels, func(other *channel) bool { return other == c })
 	s.channels--
 	if s.hostChannels[ses.key.host]--; s.hostChannels[ses.key.host] == 0 {

@@ -15,9 +15,10 @@ import (
 
 // Status is a snapshot of a Server.
 type Status struct {
-	Sessions        []Session         // oldest first
-	Refusals        []Refusal         // the most recent, oldest first
-	RefusalsByCause map[string]uint64 // all of them so far
+	Sessions        []Session           // oldest first
+	Refusals        []Refusal           // the most recent, oldest first
+	RefusalsByCause map[string]uint64   // all of them so far
+	Totals          map[RuleName]Totals // of the rules that have had a session
 
 	BufferBytesUsed, BufferBytesMapped int64
 }
@@ -75,7 +76,9 @@ func (s *Server) Status() Status {
 	s.mu.Lock()
 	for _, ses := range s.sessions {
 		status.Sessions = append(status.Sessions, ses.status())
+		s.tally(ses)
 	}
+	status.Totals = maps.Clone(s.totals)
 	s.mu.Unlock()
 	slices.SortFunc(status.Sessions, func(a, b Session) int {
 		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.PortID, b.PortID))
@@ -103,6 +106,8 @@ func (ses *session) status() Session {
 // channelCounts is written by the channel's goroutine alone.
 type channelCounts struct {
 	commands, written, read, largest, immediate atomic.Uint64
+
+	tallied Totals // but Server.mu guards this: what its rules have been given so far
 }
 
 func (c *channelCounts) add(written, read int) {

@@ -72,6 +72,7 @@ func (s *Server) SetTargetsIf(list []Target, step func() error) error {
 	var evicted []*channel
 	s.mu.Lock()
 	for key, ses := range s.sessions {
+		s.tally(ses)
 		t := targets[key.target]
 		rule := t.ruleFor(ses.peer, key.initiator)
 		if rule == nil {
@@ -83,6 +84,7 @@ func (s *Server) SetTargetsIf(list []Target, step func() error) error {
 	}
 	s.mu.Unlock()
 	logOut(evicted, farewell{cause: errors.New("its access was withdrawn"), grace: logoutGrace})
+	s.forgetOtherRules(targets)
 	return nil
 }
 
