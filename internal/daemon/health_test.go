@@ -141,17 +141,38 @@ func TestWatchCreatesAndGrowsNothing(t *testing.T) {
 	}
 }
 
-func TestWatchLeavesAStoreThatAnotherProgramHeld(t *testing.T) {
-	r := watchingRig(t)
+func TestStoreThatAnotherHeldIsServedOnceFree(t *testing.T) {
+	r := newRig(t)
+	r.env.lookInterval = 200 * time.Millisecond
 	r.moveIntoPlace("a.img", "", 1<<20)
 	held, err := os.Open(r.path("a.img"))
 	must(t, err)
 	must(t, unix.Flock(int(held.Fd()), unix.LOCK_EX))
-	must(t, r.start(base+fileDisk("b")))
-	must(t, held.Close())
-	r.moveIntoPlace("b.img", "", 512)
-	eventually(t, "the missing disk", func() bool { return r.Status().Disks[1].Ready })
+	must(t, r.start(base))
 	r.wantProblem("in use")
+	must(t, held.Close())
+	r.wantWorkingDisk()
+}
+
+func TestStoreThatStaysBusyIsGivenUp(t *testing.T) {
+	r := watchingRig(t)
+	r.moveIntoPlace("a.img", "", 1<<20)
+	var tries atomic.Int64
+	r.env.openStore = func(c config.Disk, size int64) (storage.Backing, error) {
+		if c.Name == "a" && tries.Add(1) <= busyLooks/steadyLooks {
+			return nil, unix.EBUSY
+		}
+		return storage.OpenBacking(c, size)
+	}
+	must(t, r.start(base+fileDisk("b")))
+	eventually(t, "the last try", func() bool { return tries.Load() >= busyLooks/steadyLooks })
+	for size := range 5 { // which takes five times as many looks as another try would
+		r.moveIntoPlace("b.img", "", size+1)
+		eventually(t, "another disk's try", func() bool {
+			return strings.Contains(r.Status().Disks[1].Problem, fmt.Sprint("has ", size+1, " bytes"))
+		})
+	}
+	r.wantProblem("busy")
 }
 
 // hungFlush is a store that hangs as it is closed.

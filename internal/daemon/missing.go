@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"syscall"
 	"time"
 
 	"github.com/srptd/srptd/internal/config"
@@ -14,12 +15,19 @@ import (
 // steadyLooks is how often a path must look the same before it is opened, so that a file that is being copied into place is not.
 const steadyLooks = 3
 
+// busyLooks is for how many looks a store that another holds is tried again. That may be a killed daemon whose
+// last writes are still landing. One that is held for longer is in real use, and is not taken when its holder lets go.
+const busyLooks = 120
+
 // missingDisk is a disk that has failed, and waits for its file or device to appear.
 type missingDisk struct {
 	*disk.Disk
 	all    *config.Config
 	config config.Disk
 	tried  storage.Found // what would not open; zero if nothing was there, or it did not answer
+
+	busy  bool // another held what was tried
+	looks int  // since something new was tried
 }
 
 // watchMissingDisks ends the watches of the earlier configuration, and starts those of tx. It needs d.changing.
@@ -33,7 +41,7 @@ func (d *Daemon) watchMissingDisks(tx *transaction) {
 		if p.config.Type != config.File || p.disk.Status().State != disk.Failed {
 			continue
 		}
-		m := &missingDisk{Disk: p.disk, all: tx.next.config, config: p.config, tried: p.found}
+		m := &missingDisk{Disk: p.disk, all: tx.next.config, config: p.config, tried: p.found, busy: errors.Is(p.problem, syscall.EBUSY)}
 		if errors.Is(p.problem, storage.ErrNoAnswer) {
 			m.tried = storage.Found{}
 		}
@@ -47,8 +55,14 @@ func (d *Daemon) watchMissing(ctx context.Context, m *missingDisk) {
 		if err != nil {
 			return
 		}
-		m.tried = found
-		d.serveAppeared(m, found)
+		before, err := m.Status().Problem, d.serveAppeared(m, found)
+		if err != nil && err.Error() != textOf(before) && d.stopping.Err() == nil {
+			d.log.Warn("a disk stays NOT READY", "disk", m.config.Name, "error", err)
+		}
+		if found.ID != m.tried.ID {
+			m.looks = 0
+		}
+		m.tried, m.busy = found, errors.Is(err, syscall.EBUSY)
 	}
 }
 
@@ -66,8 +80,9 @@ func (d *Daemon) awaitAppearance(ctx context.Context, m *missingDisk) (storage.F
 			found, err = storage.Look(m.all, m.config)
 			return err
 		}).Result(ctx)
+		m.looks++
 		switch {
-		case err != nil || !m.isNew(found):
+		case err != nil || !m.isWorthTrying(found):
 			same = 0
 		case found == last:
 			same++
@@ -78,9 +93,8 @@ func (d *Daemon) awaitAppearance(ctx context.Context, m *missingDisk) (storage.F
 	return last, nil
 }
 
-// isNew is false for what has been tried. A store that another program holds is thus not taken the moment that it lets go.
-func (m *missingDisk) isNew(found storage.Found) bool {
-	if found.ID != m.tried.ID {
+func (m *missingDisk) isWorthTrying(found storage.Found) bool {
+	if found.ID != m.tried.ID || m.busy && m.looks < busyLooks {
 		return found.Size > 0
 	}
 	needed := max(int64(m.config.BlockSize), m.config.Size)
@@ -88,12 +102,12 @@ func (m *missingDisk) isNew(found storage.Found) bool {
 }
 
 // serveAppeared creates and grows nothing: only an operator may put zeros where data could be missing.
-func (d *Daemon) serveAppeared(m *missingDisk, found storage.Found) {
+func (d *Daemon) serveAppeared(m *missingDisk, found storage.Found) error {
 	c := m.config
 	if found.Size < c.Size {
 		problem := fmt.Errorf("%s has appeared with only %s: make it %s, or reload to grow it", c.Path, config.FormatSize(found.Size), config.FormatSize(c.Size))
 		d.ifStillMissing(m, func() { m.Fail(problem) })
-		return
+		return problem
 	}
 	s := d.pool.OpenExisting(d.openStore, c, found.ID, d.closing.withStore(found.ID).call)
 	err := s.Opening().Result(d.stopping)
@@ -107,12 +121,13 @@ func (d *Daemon) serveAppeared(m *missingDisk, found storage.Found) {
 	})
 	if attach == nil {
 		s.Abandon()
-	} else if err = attach.Result(d.stopping); err == nil {
-		d.logServing(m.Disk)
+		return err
 	}
-	if err != nil && d.stopping.Err() == nil {
-		d.log.Warn("a disk stays NOT READY", "disk", c.Name, "error", err)
+	if err := attach.Result(d.stopping); err != nil {
+		return err
 	}
+	d.logServing(m.Disk)
+	return nil
 }
 
 // ifStillMissing runs step unless a reload has meanwhile opened or removed the disk, or changed how it is opened.
