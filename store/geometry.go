@@ -83,7 +83,6 @@ func (f *File) describeDevice(queue sysfs, options FileOptions) {
 	f.cachesWrites = !f.direct
 	f.noDiscard.Store(queue.number("discard_max_bytes") == 0)
 	f.geometry = Geometry{
-		Sector:            int(f.sector),
 		PhysicalBlock:     min(queue.number("physical_block_size"), maxPhysicalBlock),
 		DiscardUnit:       queue.number("discard_granularity"),
 		DiscardLeavesData: true, // Linux promises zeros after a discard for no device

@@ -82,7 +82,6 @@ type Describer interface {
 // Geometry describes what lies under a Store. Sizes are in bytes, and zero means no preference.
 type Geometry struct {
 	Alignment         int  // of offsets and total lengths; a disk with smaller blocks is refused
-	Sector            int  // a device's own block size, by which a partition table on it counts
 	PhysicalBlock     int  // the smallest write that needs no read first
 	DiscardUnit       int  // the smallest range that Discard can free
 	NoDiscard         bool // the store has the Discard method, but what lies under it cannot free space

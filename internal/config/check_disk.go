@@ -15,6 +15,7 @@ func (c *checker) disks(disks []decoded[Disk]) {
 	names, paths, serials, naas := firstPlaces[string]{}, firstPlaces[string]{}, firstPlaces[string]{}, firstPlaces[string]{}
 	for _, d := range disks {
 		c.name(d.origin, d.value.Name, names)
+		d.value.BlockSizeGiven = d.has("block_size")
 		c.disk(d.origin, d.value)
 		c.unique(d.origin, "path", d.value.Path, paths)
 		serialIsNew := c.unique(d.origin, "serial", d.value.Serial, serials)
@@ -59,7 +60,7 @@ func (c *checker) disk(o origin, disk Disk) {
 		c.errorf(o.at("path"), "a %s disk has no path", disk.Type)
 	case !o.has("size"):
 		c.errorf(o.place, "a %s disk needs a size", disk.Type)
-	case disk.Direct:
+	case disk.Direct == Yes:
 		c.errorf(o.at("direct"), "direct is for files and block devices, not a %s disk", disk.Type)
 	}
 	if err := c.config.checkDiskPath(disk.Path, c.isConfigFile[disk.Path]); err != nil {

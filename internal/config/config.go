@@ -111,12 +111,28 @@ type Disk struct {
 	Size       int64 // 0: the size that the path has
 	BlockSize  int
 	ReadOnly   bool
-	Direct     bool
+	Direct     Choice // by default, only on a block device whose sectors allow it
 	WriteCache bool
 	Unmap      bool
 
+	BlockSizeGiven bool // BlockSize is not just the default
+
 	Serial, Vendor, Product string
 	NAA                     string // 16 or 32 hex digits in lower case
+}
+
+// Choice is the value of a key that is true, false or left to the storage.
+type Choice int
+
+// The choices.
+const (
+	NotGiven Choice = iota
+	Yes
+	No
+)
+
+func (c Choice) String() string {
+	return [...]string{NotGiven: "the default", Yes: "true", No: "false"}[c]
 }
 
 // newDisk returns a disk with the default options.

@@ -100,7 +100,7 @@ func TestEveryKey(t *testing.T) {
 		},
 		Disks: []Disk{
 			{
-				Name: "données", Type: File, Path: "/etc/x/磁盘/a.img", Size: 100 << 30, BlockSize: 4096, Direct: true,
+				Name: "données", Type: File, Path: "/etc/x/磁盘/a.img", Size: 100 << 30, BlockSize: 4096, BlockSizeGiven: true, Direct: Yes,
 				Serial: "S1", NAA: "60014050123456789abcdef012345678", Vendor: "V", Product: "P",
 			},
 			{Name: "m", Type: Memory, Size: 1 << 20, BlockSize: 512, ReadOnly: true, WriteCache: true, Unmap: true},

@@ -57,8 +57,8 @@ var diskKeys = []key[Disk]{
 		help("`BYTES` in a logical block, 512 or 4096"),
 	field("read_only", boolValue, func(d *Disk) *bool { return &d.ReadOnly }).
 		help("refuse writes from every host"),
-	field("direct", boolValue, func(d *Disk) *bool { return &d.Direct }).
-		help("bypass the server's page cache"),
+	field("direct", boolAs(Yes, No), func(d *Disk) *Choice { return &d.Direct }).
+		help("bypass the server's page cache; the default for a block device"),
 	field("write_cache", boolValue, func(d *Disk) *bool { return &d.WriteCache }).
 		help("with =false, put each write on stable storage before it is acknowledged"),
 	field("unmap", boolValue, func(d *Disk) *bool { return &d.Unmap }).

@@ -49,10 +49,10 @@ func TestReservationsOutliveAReopening(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.env.openStore = func(c config.Disk, size int64) (storage.Backing, error) {
-				if c.Name == "z" && c.Direct {
+				if c.Name == "z" && c.Direct == config.Yes {
 					return nil, errors.New("no direct I/O here")
 				}
-				c.Direct = false // which the test's own file system may lack
+				c.Direct = config.No // which the test's own file system may lack
 				return storage.OpenBacking(c, size)
 			}
 			r.write("tiny.img", "x")

@@ -16,6 +16,9 @@ func (d *Daemon) report(tx *transaction) {
 		if p.pathReplaced() {
 			tx.changes.addf("disk %q: reopened, since %v", p.config.Name, p.pathChange)
 		}
+		if p.opens() {
+			p.warnOfContents(tx)
+		}
 		switch {
 		case p.action == keep:
 			p.reportKept(tx)

@@ -34,9 +34,9 @@ func TestRoCEBlockDevice(t *testing.T) {
 		}
 	})
 
-	for _, direct := range []bool{false, true} {
-		t.Run(fmt.Sprint("direct=", direct), func(t *testing.T) {
-			d := startDaemon(t, oneDiskConfig(loop, fmt.Sprint("direct = ", direct)))
+	for line, direct := range map[string]bool{"direct = false": false, "# the default": true} {
+		t.Run(line, func(t *testing.T) {
+			d := startDaemon(t, oneDiskConfig(loop, line))
 			if _, err := claim(); !errors.Is(err, unix.EBUSY) {
 				t.Errorf("claiming a served device gave %v, want EBUSY", err)
 			}

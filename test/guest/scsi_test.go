@@ -26,6 +26,8 @@ func TestAloneIBSCSI(t *testing.T) {
 	t.Run("LostWriteBack", func(t *testing.T) { testLostWriteBack(t, "28 0 0 0 0 0 0 0 1 0") })
 	t.Run("LostWriteBackAndLBAStatus", func(t *testing.T) { testLostWriteBack(t, "9e 12 0 0 0 0 0 0 0 0 0 0 0 18 0 0") })
 	t.Run("BlockDevice", testBlockDevice)
+	t.Run("UnmapAfterWriteSame", testUnmapAfterWriteSame)
+	t.Run("ThinDevice", testThinDevice)
 }
 
 // logInAs logs in as a nexus of its own.
@@ -134,7 +136,7 @@ func testLostWriteBack(t *testing.T, nextCDB string) {
 	check(t, os.Truncate(folder+"/disk.img", 16<<20))
 	writeFile(t, folder+"/ballast", strings.Repeat("x", 1<<20))
 	device := newLoopDevice(t, folder+"/disk.img")
-	d := startDaemon(t, oneDiskConfig(device))
+	d := startDaemon(t, oneDiskConfig(device, "direct = false"))
 	sg := logInAs(t, 1).sg(0)
 	wantText(t, shell(t, "sg_raw -s 512 -i "+folder+"/ballast "+sg+" 2a 0 0 0 0 0 0 0 1 0"), "Good")
 
@@ -158,6 +160,7 @@ func testBlockDevice(t *testing.T) {
 
 	t.Run("SmallBlocksThroughTheCache", func(t *testing.T) {
 		d := startDaemon(t, oneDiskConfig(device, "read_only = true"))
+		wantText(t, d.output(), "has 4096-byte sectors but is served in blocks of 512")
 		if output, err := d.reload(oneDiskConfig(device)); err != nil {
 			t.Fatal(output, err)
 		}
@@ -181,8 +184,11 @@ func testBlockDevice(t *testing.T) {
 		d := startDaemon(t, oneDiskConfig(device, "direct = true"))
 		wantText(t, d.output(), "multiples of 4096 bytes, but the block size is 512")
 		d.stop()
-		d.writeConfig(oneDiskConfig(device, "direct = true", "block_size = 4096"))
+		d.writeConfig(oneDiskConfig(device, "block_size = 4096"))
 		d.start()
+		if !openedDirect(t, d.cmd.Process.Pid, device) || strings.Contains(d.output(), "sectors") {
+			t.Errorf("want direct I/O and no warning:\n%s", d.output())
+		}
 		fio(t, logInAs(t, 1).disk(0), "--bsrange=4k-32k") // the small writes come as immediate data, which is unaligned
 	})
 }

@@ -30,7 +30,10 @@ func OpenBacking(c config.Disk, size int64) (Backing, error) {
 	case config.Memory:
 		return store.NewMemory(size)
 	}
-	return store.Open(c.Path, store.FileOptions{Size: size, ReadOnly: c.ReadOnly, Direct: c.Direct})
+	return store.Open(c.Path, store.FileOptions{
+		Size: size, ReadOnly: c.ReadOnly, BlockSize: c.BlockSize,
+		Direct: c.Direct == config.Yes, DirectOnDevice: c.Direct == config.NotGiven,
+	})
 }
 
 // Open begins to open a disk's store, and creates its file if need be.

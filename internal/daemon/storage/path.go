@@ -29,7 +29,9 @@ func idOf(info fs.FileInfo) ID {
 type Found struct {
 	ID       ID
 	Size     int64
-	Modified int64 // in nanoseconds since 1970
+	Modified int64  // in nanoseconds since 1970
+	Sector   int    // a device's own block size
+	Format   string // of the hypervisor's image that it seems to be, if any
 }
 
 // Look sees what is at a disk's path, and foresees why it would not open.
@@ -48,12 +50,11 @@ func Look(all *config.Config, c config.Disk) (Found, error) {
 	case err != nil:
 		return Found{}, err
 	case info.Mode().Type() == fs.ModeDevice:
-		size, err := deviceSize(c.Path)
-		return Found{ID: idOf(info), Size: size}, err
+		return lookAtDevice(c.Path, idOf(info))
 	case !info.Mode().IsRegular():
 		return Found{}, fmt.Errorf("%s is neither a regular file nor a block device", c.Path)
 	}
-	return Found{ID: idOf(info), Size: info.Size(), Modified: info.ModTime().UnixNano()}, nil
+	return Found{ID: idOf(info), Size: info.Size(), Modified: info.ModTime().UnixNano(), Format: formatOfFile(c.Path)}, nil
 }
 
 // The ways in which a path can stop leading to an open store.
@@ -101,13 +102,15 @@ func realPath(path string) string {
 	return path
 }
 
-func deviceSize(path string) (int64, error) {
+func lookAtDevice(path string, id ID) (Found, error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return 0, err
+		return Found{ID: id}, err
 	}
 	defer func() { _ = f.Close() }()
-	return f.Seek(0, io.SeekEnd)
+	size, err := f.Seek(0, io.SeekEnd)
+	sector, _ := unix.IoctlGetUint32(int(f.Fd()), unix.BLKSSZGET) // every block device answers
+	return Found{ID: id, Size: size, Sector: int(sector), Format: imageFormat(f)}, err
 }
 
 // CheckGrowth foresees why a path could not be grown, because growing cannot be undone.
