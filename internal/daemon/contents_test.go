@@ -49,3 +49,10 @@ func TestLargeSectorsGetAWarningUnlessTheBlockSizeIsGiven(t *testing.T) {
 		}
 	}
 }
+
+func TestWritingOutTheDefaultForDirectReopensNothing(t *testing.T) {
+	r := running(t, base)
+	h := r.logIn()
+	r.reload(edited(base, `size = "1M"`, "size = \"1M\"\ndirect = false"), `disk "a": direct changed from the default to false`)
+	h.wantSense("")
+}

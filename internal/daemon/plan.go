@@ -141,7 +141,7 @@ func (p *diskPlan) chooseAction() action {
 	}
 	samePlace := old.config.Path == p.config.Path && !p.pathReplaced() || p.sharesStoreWith(old)
 	switch {
-	case !samePlace || !disk.SameOpening(old.config, p.config):
+	case !samePlace || !disk.SameOpening(p.found.WithDefaults(old.config), p.found.WithDefaults(p.config)):
 		return reopen
 	case old.store == nil:
 		return retry

@@ -34,6 +34,18 @@ type Found struct {
 	Format   string // of the hypervisor's image that it seems to be, if any
 }
 
+// WithDefaults fills in what a disk block leaves to its storage, as opening it would.
+func (f Found) WithDefaults(c config.Disk) config.Disk {
+	switch {
+	case c.Direct != config.NotGiven || f.ID == ID{}:
+	case f.Sector != 0 && f.Sector <= c.BlockSize:
+		c.Direct = config.Yes
+	default:
+		c.Direct = config.No
+	}
+	return c
+}
+
 // Look sees what is at a disk's path, and foresees why it would not open.
 func Look(all *config.Config, c config.Disk) (Found, error) {
 	if c.Type != config.File {
