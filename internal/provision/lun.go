@@ -9,6 +9,7 @@ import (
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/config/edit"
+	"github.com/srptd/srptd/internal/daemon"
 )
 
 // maxFormerLUNs keeps the list short, and the numbers in use small. A number comes round again after so many others.
@@ -122,8 +123,13 @@ func (m Map) compare(d *draft, h host, numbers []uint16) error {
 }
 
 func (m Map) chooseNumber(d *draft, h host) (uint16, error) {
+	// former_luns misses what was removed by hand, or with the block. The daemon's record misses hosts that it has not seen.
+	attached, err := daemon.LUNsOfOtherDisks(d.config, h.target.Name, h.Name, m.Disk)
+	if err != nil {
+		d.warnf("the LUN numbers that hosts have attached are not known: %v", err)
+	}
 	former := map[uint16]bool{}
-	for _, number := range slices.Concat(h.FormerLUNs, h.target.FormerLUNs) {
+	for _, number := range slices.Concat(h.FormerLUNs, h.target.FormerLUNs, attached) {
 		former[number] = true
 	}
 	if m.LUN != nil {

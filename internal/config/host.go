@@ -1,0 +1,30 @@
+package config
+
+import (
+	"encoding/binary"
+	"net/netip"
+	"slices"
+)
+
+// BlocksFor returns the initiator blocks that may decide for a nexus, which need not be logged in.
+// peer is its IP address or port GUID, as status prints it, and portID is what its login claimed.
+//
+// There can be two, or one twice. Over IPoIB a login has a port GUID beside its address, and the nexus does not keep it.
+// Linux claims that GUID in its port ID, so this tries the address with it and without.
+func (t Target) BlocksFor(peer string, portID [16]byte) (blocks []Initiator) {
+	claimed := PortID{Ext: binary.BigEndian.Uint64(portID[:]), GUID: binary.BigEndian.Uint64(portID[8:])}
+	var logins []Initiator // each as a block that matches only that login
+	if ip, err := netip.ParseAddr(peer); err == nil {
+		address := []netip.Prefix{netip.PrefixFrom(ip, ip.BitLen())}
+		logins = []Initiator{{Addresses: address}, {Addresses: address, GUIDs: []uint64{claimed.GUID}}}
+	} else if guid, err := ParseGUID(peer); err == nil {
+		logins = []Initiator{{GUIDs: []uint64{guid}}}
+	}
+	for _, login := range logins {
+		login.PortIDs = []PortID{claimed}
+		if at := slices.IndexFunc(t.Initiators, func(i Initiator) bool { return i.includes(login) }); at >= 0 {
+			blocks = append(blocks, t.Initiators[at])
+		}
+	}
+	return blocks
+}
