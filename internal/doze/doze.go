@@ -1,4 +1,4 @@
-// Package doze waits for descriptors on the caller's own thread.
+// Package doze waits for work on the caller's own thread, by spinning or in the kernel.
 //
 // Go's poller is the better place for a long wait, since it costs no thread. But parking there and starting again takes
 // more CPU than a small command does, and a goroutine that is locked to its thread pays twice.

@@ -32,6 +32,7 @@ type result struct {
 type contender struct {
 	name    string
 	measure func(job) (result, error)
+	disk    string // set instead of measure for a block device that fio is to load
 }
 
 // compare alternates between the contenders, and prints a Markdown table with the first one's ratio to the second.
@@ -79,25 +80,39 @@ func (b *bench) compare(title string, jobs []job, contenders ...contender) error
 	return nil
 }
 
-// alternate lets another contender go first in each round, so that drift favours none.
+// alternate returns each contender's results. Another goes first in each round, so that drift favours none.
 func (b *bench) alternate(j job, contenders []contender) ([][]result, error) {
-	results := make([][]result, len(contenders))
+	var order []int
 	for round := range b.rounds {
 		for turn := range contenders {
-			i := (round + turn) % len(contenders)
-			var r result
-			busy, err := busyCPUs(func() (err error) {
-				r, err = contenders[i].measure(j)
-				return err
-			})
-			if err != nil {
-				return nil, fmt.Errorf("%s, %v: %w", contenders[i].name, j, err)
-			}
-			r.cpu = busy * 1e6 / r.iops
-			results[i] = append(results[i], r)
+			order = append(order, (round+turn)%len(contenders))
 		}
 	}
+	if contenders[0].disk != "" {
+		return b.alternateDisks(j, contenders, order)
+	}
+	results := make([][]result, len(contenders))
+	for _, i := range order {
+		var r result
+		var busy []float64
+		err := sampleCPUs(func(cpus float64) { busy = append(busy, cpus) }, func() (err error) {
+			r, err = contenders[i].measure(j)
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("%s, %v: %w", contenders[i].name, j, err)
+		}
+		r.setCPU(busy)
+		results[i] = append(results[i], r)
+	}
 	return results, nil
+}
+
+// setCPU takes the median of the samples, which leaves out the start and the end of the client.
+func (r *result) setCPU(busyCPUs []float64) {
+	if len(busyCPUs) > 0 {
+		r.cpu = median(busyCPUs) * 1e6 / r.iops
+	}
 }
 
 func printHead(cells ...string) {

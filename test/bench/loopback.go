@@ -29,7 +29,7 @@ func (b *bench) loopback() error {
 	}
 	return b.compare("Loopback, a tmpfs file",
 		[]job{{false, 4 << 10, 1}, {false, 4 << 10, 32}, {false, 1 << 20, 8}},
-		b.srptdBench("srptd", login, 0), tgt, contender{"bare TCP", b.bareTCP})
+		b.srptdBench("srptd", login, 0), tgt, contender{name: "bare TCP", measure: b.bareTCP})
 }
 
 func (b *bench) tgt(image string) (contender, error) {
@@ -58,7 +58,7 @@ func (b *bench) tgt(image string) (contender, error) {
 		}
 	}
 	average := regexp.MustCompile(`iops average (\d+)`)
-	return contender{"tgt", func(j job) (result, error) {
+	return contender{name: "tgt", measure: func(j job) (result, error) {
 		seconds := strconv.Itoa(int(math.Ceil(b.duration.Seconds())))
 		out, err := b.output("iscsi-perf", "-r", "-m", strconv.Itoa(j.depth), "-b", strconv.Itoa(j.size/512), "-t", seconds,
 			"iscsi://"+address+"/"+name+"/1")

@@ -68,7 +68,8 @@ func (b *bench) verbs() error {
 		return err
 	}
 	for lun, name := range slices.Backward(stores) {
-		if err := b.compare("`"+fabric+"`, "+name, fiveJobs(), b.fio("srptd", ours[lun]), b.fio("LIO", theirs[lun])); err != nil {
+		if err := b.compare("`"+fabric+"`, "+name, fiveJobs(),
+			contender{name: "srptd", disk: ours[lun]}, contender{name: "LIO", disk: theirs[lun]}); err != nil {
 			return err
 		}
 	}
@@ -105,7 +106,7 @@ func (b *bench) target(device, login string, write bool) error {
 	if err != nil {
 		return err
 	}
-	return b.compare("ib_srp and fio on "+disks[0], jobs, b.fio("target", disks[0]))
+	return b.compare("ib_srp and fio on "+disks[0], jobs, contender{name: "target", disk: disks[0]})
 }
 
 // attach logs the kernel's initiator in until close, and returns the first count disks.

@@ -11,6 +11,7 @@ import (
 	"net"
 	"sync/atomic"
 
+	"github.com/srptd/srptd/internal/doze"
 	"github.com/srptd/srptd/internal/rdma"
 )
 
@@ -38,6 +39,7 @@ type conn struct {
 	mem     []byte // the buffers of tx and rx
 	exposed exposed
 
+	spinner             doze.Spinner
 	other               rdma.Source
 	woken, disconnected atomic.Bool
 	readOrWake          func(uintptr) bool // c.tryRead, bound once
@@ -174,11 +176,25 @@ func (c *conn) progress(wait bool) {
 	}
 }
 
+// sleep spins first only for the other source. For the socket alone that is slower under load.
 func (c *conn) sleep() error {
-	if fd := c.other.FD(); fd >= 0 {
-		return c.sock.sleepBeside(fd, c.readOrWake)
+	fd := c.other.FD()
+	if fd < 0 {
+		return c.sock.sleep(c.readOrWake)
 	}
-	return c.sock.sleep(c.readOrWake)
+	found := c.spinner.Spin(c.look)
+	if found {
+		return nil
+	}
+	return c.sock.sleepBeside(fd, c.readOrWake)
+}
+
+func (c *conn) look() (found bool) {
+	if c.other.Ready() || c.woken.Load() || c.sock.alerted.Load() {
+		c.sock.alerted.Store(false)
+		return true
+	}
+	return c.receive()
 }
 
 func (c *conn) Watch(other rdma.Source) { c.other = other }

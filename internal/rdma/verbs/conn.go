@@ -14,11 +14,11 @@ import (
 	"fmt"
 	"net/netip"
 	"sync/atomic"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/srptd/srptd/internal/doze"
 	"github.com/srptd/srptd/internal/rdma"
 )
 
@@ -42,10 +42,10 @@ type conn struct {
 	reposts     []uint32
 	sendQueue
 
-	restUntil time.Duration // by the sleeper's clock; see spin
-	sleeper   *sleeper
-	nap       nap
-	failure   atomic.Pointer[error]
+	spinner doze.Spinner
+	sleeper *sleeper
+	nap     nap
+	failure atomic.Pointer[error]
 }
 
 // region is memory that lives as long as the connection.

@@ -33,8 +33,8 @@ func (c *conn) Poll(events []rdma.Event, wait bool) (int, error) {
 	}
 	for c.err() == nil {
 		c.nap = nap{room, c.exchange(room)}
-		if c.nap.found == 0 && wait {
-			c.nap.found = c.spin(room)
+		if c.nap.found == 0 && wait && !c.sleeper.Due() {
+			c.spinner.Spin(c.look)
 		}
 		if c.nap.found == 0 && wait {
 			if err := c.sleeper.Sleep(); err != nil {
@@ -61,6 +61,11 @@ func (c *conn) Poll(events []rdma.Event, wait bool) (int, error) {
 		}
 	}
 	return 0, c.err()
+}
+
+func (c *conn) look() (found bool) {
+	c.nap.found = c.exchange(c.nap.room)
+	return c.nap.found > 0 || c.sleeper.Due()
 }
 
 // exchange posts all that it can, then polls for up to room completions and counts them.

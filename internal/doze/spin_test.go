@@ -1,0 +1,47 @@
+package doze
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// turnsThatLook returns which of a spinner's turns called look. The clock stands still unless look sleeps.
+func turnsThatLook(t *testing.T, turns int, look func() bool) (looked []int) {
+	defer func(limit int32) { maxSpinning = limit }(maxSpinning)
+	maxSpinning = 1
+	synctest.Test(t, func(*testing.T) {
+		var s Spinner
+		for turn := range turns {
+			s.Spin(func() bool {
+				looked = append(looked, turn)
+				return look()
+			})
+		}
+	})
+	return slices.Compact(looked)
+}
+
+func TestSpinningBacksOffWhereItDoesNotPay(t *testing.T) {
+	for name, c := range map[string]struct {
+		look func() bool
+		want []int
+	}{
+		"work comes":      {func() bool { return true }, []int{0, 1, 2, 3, 4, 5, 6, 7}},
+		"none comes":      {func() bool { return false }, []int{0, 1, 3, 7}},
+		"the CPU is lost": {func() bool { time.Sleep(2 * slowLook); return true }, []int{0, 1, 3, 7}},
+	} {
+		if got := turnsThatLook(t, 8, c.look); !slices.Equal(got, c.want) {
+			t.Errorf("%s: it spun in turns %v, not %v", name, got, c.want)
+		}
+	}
+}
+
+func TestPollingCanBeTurnedOff(t *testing.T) {
+	SetPolling(false)
+	defer SetPolling(true)
+	if got := turnsThatLook(t, 8, func() bool { return true }); got != nil {
+		t.Errorf("it spun in turns %v", got)
+	}
+}
