@@ -3,7 +3,6 @@ package control
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"net"
 	"time"
@@ -32,24 +31,20 @@ type Apply struct {
 	EvenIfEdited bool            `json:"even_if_edited,omitempty"` // the stored files may have edits that were never applied
 }
 
-// Apply calls install once the daemon is ready to commit. After an error other than ErrNoAnswer, the daemon is as it was.
-func (c Client) Apply(ctx context.Context, a Apply, install func() error) (Reloaded, error) {
-	var installErr error
+// Apply calls install once the daemon is ready to commit. The daemon sees for itself what came of that.
+// After an error other than ErrNoAnswer, the daemon is as it was.
+func (c Client) Apply(ctx context.Context, a Apply, install func()) (Reloaded, error) {
 	r, err := c.converse(ctx, reloadTimeout, request{Command: commandApply, Apply: a}, func(conn *net.UnixConn, replies *json.Decoder) (r reply, err error) {
 		if err := replies.Decode(&r); err != nil || !r.Prepared {
 			return r, err
 		}
-		installErr = install()
+		install()
 		_ = conn.CloseWrite() // if the daemon has gone, reading says so
 		r = reply{}
 		err = replies.Decode(&r)
 		return r, err
 	})
-	if installErr != nil && err == nil {
-		r.Reloaded.Warnings = append(r.Reloaded.Warnings, "the daemon has the change, but repeat the command, since storing it failed: "+installErr.Error())
-		return r.Reloaded, nil
-	}
-	return r.Reloaded, errors.Join(installErr, err)
+	return r.Reloaded, err
 }
 
 // awaitInstall returns when the client has done what it will, has died, or has stalled.

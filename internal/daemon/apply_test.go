@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"encoding/json"
-	"errors"
 	"net"
 	"os"
 	"strings"
@@ -37,11 +36,10 @@ func (r *rig) applyAndDie(stored int, files ...config.Source) {
 
 // applyEdit acts as a command that lives to the end.
 func (r *rig) applyEdit(request control.Apply) (control.Reloaded, error) {
-	return control.Client{Socket: r.path("ctl")}.Apply(r.t.Context(), request, func() (err error) {
+	return control.Client{Socket: r.path("ctl")}.Apply(r.t.Context(), request, func() {
 		for _, file := range request.Files {
-			err = errors.Join(err, os.WriteFile(file.Path, file.Content, 0o600))
+			must(r.t, os.WriteFile(file.Path, file.Content, 0o600))
 		}
-		return err
 	})
 }
 
@@ -99,9 +97,8 @@ func TestRefusedEditIsNeverStored(t *testing.T) {
 		"its identity cannot change": edited(base, `size = "1M"`, `vendor = "OTHER"`),
 		"needs a restart":            base + `state_dir = "other"`,
 	} {
-		_, err := control.Client{Socket: r.path("ctl")}.Apply(t.Context(), r.editTo(text), func() error {
+		_, err := control.Client{Socket: r.path("ctl")}.Apply(t.Context(), r.editTo(text), func() {
 			t.Errorf("the command was told to store a file of which the daemon says %q", want)
-			return nil
 		})
 		wantError(t, err, want)
 	}

@@ -194,14 +194,17 @@ func (s server) apply(ctx context.Context, request control.Apply, before []confi
 }
 
 func (s server) installWithDaemon(ctx context.Context, request control.Apply, staged *staging) (control.Reloaded, error) {
-	done, err := s.client.Apply(ctx, request, staged.install)
+	var installErr error
+	done, err := s.client.Apply(ctx, request, func() { installErr = staged.install() })
 	switch {
+	case err == nil && installErr != nil:
+		return done, fmt.Errorf("the daemon has the change, but it is not wholly stored, so repeat the command: %w", installErr)
 	case err == nil || staged.installed == 0:
-		return done, err
+		return done, errors.Join(installErr, err)
 	case errors.Is(err, control.ErrNoAnswer):
 		return done, fmt.Errorf("the file has the change, which the daemon applies if it goes on or starts again: %w", err)
 	}
-	return done, errors.Join(err, staged.restore())
+	return done, errors.Join(installErr, err, staged.restore())
 }
 
 // installAlone reports whether a daemon has started meanwhile. That may have read the old file, so it is told to reload.
