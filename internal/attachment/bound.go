@@ -2,6 +2,7 @@ package attachment
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -79,5 +80,16 @@ func (r *Registry) forgetOldDisks() {
 	slices.SortFunc(retired, func(a, b *diskRecord) int { return cmp.Compare(a.Retired, b.Retired) })
 	for _, disk := range retired[:max(len(retired)-r.limits.retiredDisks, 0)] {
 		delete(r.disks, disk.NAA)
+	}
+	if len(retired) <= r.limits.retiredDisks {
+		return
+	}
+	// Should such a disk return, nothing would tell whether it is the same.
+	for _, nexus := range r.nexuses {
+		for _, record := range nexus.luns {
+			if r.disks[record.NAA] == nil {
+				record.Incarnation = math.MaxUint64
+			}
+		}
 	}
 }

@@ -16,7 +16,11 @@ type diskRecord struct {
 	// Retired is not zero if the disk has left the configuration since it was last opened. The higher, the later.
 	Retired uint64 `json:"retired,omitempty"`
 
+	// Creating says that a file has been, or is about to be, created for it.
+	Creating bool `json:"creating,omitempty"`
+
 	save       *save // that has Used
+	returning  bool  // it was opened for a configuration that is not in force yet
 	configured bool
 	writeCache bool
 	lostPath   string // where its file was last found missing, if that is a hold
@@ -27,14 +31,15 @@ type diskRecord struct {
 // incarnation, since nothing shows otherwise. A file that the daemon creates is a new one.
 type incarnation struct {
 	Incarnation uint64 `json:"incarnation,omitempty"`
+	Opened      bool   `json:"opened,omitempty"`
 	Used        bool   `json:"used,omitempty"` // by any host
 	File
 }
 
 // File describes what a disk was last opened from.
 type File struct {
-	ID      string `json:"file,omitempty"` // no other file has had it; empty if there is no such thing
-	OnTmpfs bool   `json:"tmpfs,omitempty"`
+	ID       string `json:"file,omitempty"`      // no other file has had it; empty if there is no such thing
+	InMemory bool   `json:"in_memory,omitempty"` // as on tmpfs, so that its loss is expected
 }
 
 // Disk is a disk of the configuration.
@@ -72,11 +77,15 @@ func (r *Registry) Configure(disks []Disk) {
 			record := r.disk(disk.NAA)
 			changed = changed || record.Name != disk.Name && record.worthSaving()
 			record.Name, record.configured, record.writeCache, record.lossLifted = disk.Name, true, disk.WriteCache, false
+			if record.returning && record.Retired != 0 {
+				record.Retired, changed = 0, true
+			}
 			if !disk.FileLost {
 				record.lostPath = ""
 			}
 		}
 		for naa, record := range r.disks {
+			record.returning = false
 			switch {
 			case record.configured:
 			case !record.worthSaving():
@@ -99,7 +108,7 @@ func (r *Registry) Adopt(naas []string) {
 	defer r.mu.Unlock()
 	for _, naa := range naas {
 		if r.disks[naa] == nil {
-			r.disk(naa).Used = true
+			r.disk(naa).incarnation = incarnation{Opened: true, Used: true}
 		}
 	}
 }
@@ -110,7 +119,7 @@ func (r *Registry) MayCreate(naa, path string, dryRun bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	disk := r.disks[naa]
-	if disk == nil || !disk.Used || disk.Retired != 0 || disk.OnTmpfs || disk.lossLifted {
+	if disk == nil || !disk.Opened || !disk.Used || disk.Retired != 0 || disk.InMemory || disk.lossLifted {
 		return nil
 	}
 	if !dryRun {
@@ -119,37 +128,52 @@ func (r *Registry) MayCreate(naa, path string, dryRun bool) error {
 	return fmt.Errorf("%s is missing or empty, and %w. %s", path, ErrFileLost, lostCure)
 }
 
-// Retired reports whether the disk has left the configuration since it was last opened.
-func (r *Registry) Retired(naa string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.disks[naa] != nil && r.disks[naa].Retired != 0
-}
-
-// Creating must come before a disk's file is created, which makes it another disk. It waits for the save.
+// Creating must come before a file is created for a disk, so that even after a crash
+// that file does not pass for a copy of the old one. It waits for the save.
 func (r *Registry) Creating(naa string) {
 	r.change(func() (changed bool) {
 		disk := r.disk(naa)
-		if disk.Used {
-			disk.Earlier = disk.incarnation
-		}
-		disk.incarnation = incarnation{Incarnation: r.sequence + 1}
-		r.judgeDevicesOf(naa)
-		return true
+		disk.Creating = disk.Opened && disk.worthSaving() // or else no host can mistake it for anything
+		return disk.Creating
 	})
 }
 
-// Opened must come before hosts can reach a disk's file or device. It waits for the save.
-func (r *Registry) Opened(naa, name string, file File) {
+func (d *diskRecord) isNew(file File) bool { return d.Creating && !d.is(file) && !d.Earlier.is(file) }
+
+func (i incarnation) is(file File) bool { return file.ID != "" && file.ID == i.ID }
+
+// ReturnsAsNew reports whether the disk left the configuration, and file has been created for it since.
+func (r *Registry) ReturnsAsNew(naa string, file File) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	disk := r.disk(naa)
+	return disk.Retired != 0 && disk.isNew(file)
+}
+
+// Serving must come just before a disk gets its store. It waits for the save.
+func (r *Registry) Serving(naa, name string, file File) {
 	r.change(func() (changed bool) {
 		disk := r.disk(naa)
 		before := *disk
-		if file.ID != "" && file.ID == disk.Earlier.ID && file.ID != disk.ID {
+		switch {
+		case disk.isNew(file):
+			if disk.Used {
+				disk.Earlier = disk.incarnation
+			}
+			disk.incarnation = incarnation{Incarnation: r.sequence + 1}
+		case disk.Earlier.is(file) && !disk.is(file):
 			disk.incarnation, disk.Earlier = disk.Earlier, disk.incarnation
+		}
+		if disk.Incarnation != before.Incarnation {
 			r.judgeDevicesOf(naa)
 		}
-		disk.Name, disk.File, disk.Retired, disk.lostPath, disk.lossLifted = name, file, 0, "", false
-		return before.worthSaving() && (disk.incarnation != before.incarnation || name != before.Name || before.Retired != 0)
+		disk.Name, disk.File, disk.Opened, disk.Creating = name, file, true, false
+		disk.lostPath, disk.lossLifted, disk.returning = "", false, !disk.configured
+		if disk.configured {
+			disk.Retired = 0
+		}
+		return before.worthSaving() &&
+			(disk.incarnation != before.incarnation || name != before.Name || disk.Retired != before.Retired || before.Creating)
 	})
 }
 

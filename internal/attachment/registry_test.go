@@ -49,34 +49,52 @@ func TestAnotherPathsAttachEndsNoHold(t *testing.T) {
 
 func TestACreatedFileIsAnotherDisk(t *testing.T) {
 	r := newRig(t)
-	r.Opened(diskA, "a", File{ID: "first"})
+	r.Serving(diskA, "a", File{ID: "first"})
 	r.wantServed(true, hostA, 1, diskA)
-	r.Opened(diskA, "a", File{ID: "a copy"})
+	r.Serving(diskA, "a", File{ID: "a copy"})
 	d := r.device(hostA, 1, diskA)
 	if d.Stale() {
 		t.Fatal("a copy is another disk")
 	}
 	r.Creating(diskA) // for a reload that fails
+	r.Serving(diskA, "a", File{ID: "a copy"})
+	if d.Stale() {
+		t.Fatal("a file that was never served has made it another disk")
+	}
 	r.Creating(diskA)
+	r.crash()
+	d = r.device(hostA, 1, diskA)
+	r.Serving(diskA, "a", File{ID: "blank"})
 	if !d.Stale() {
 		t.Fatal("a new file is the same disk")
 	}
 	r.crash()
-	r.Opened(diskA, "a", File{ID: "blank"})
 	r.wantServed(false, hostA, 1, diskA)
 	r.wantServed(true, hostB, 1, diskA)
 
-	r.Opened(diskA, "a", File{ID: "a copy"})
+	r.Serving(diskA, "a", File{ID: "a copy"})
 	r.crash()
 	r.wantServed(true, hostA, 1, diskA)
 	r.wantServed(false, hostB, 1, diskA)
 }
 
+func TestADisksFirstFileIsNoOtherDisk(t *testing.T) {
+	r := newRig(t)
+	r.visit(hostA, 1, diskA) // while it was NOT READY
+	must(t, r.MayCreate(diskA, "a.img", false))
+	r.Creating(diskA)
+	r.Serving(diskA, "a", File{ID: "first"})
+	r.wantServed(true, hostA, 1, diskA)
+}
+
 func TestAnAttachThatSpansTwoDisksDoesNotCount(t *testing.T) {
 	r, attach := newRig(t), linuxTraces(t)["fresh-login"]
+	r.Serving(diskB, "b", File{})
+	r.visit(hostB, 1, diskB)
 	d := r.staleDevice(OperatingSystem)
 	r.send(d, attach[:30]...)
 	r.Creating(diskB)
+	r.Serving(diskB, "b", File{})
 	r.send(d, attach[30:]...)
 	if !d.Stale() {
 		t.Error("it passed")
@@ -91,20 +109,22 @@ func TestLostFile(t *testing.T) {
 	}{
 		"unused": {func(*rig) {}, false},
 		"used":   {func(r *rig) { r.visit(hostA, 0, diskA) }, true},
-		"tmpfs":  {func(r *rig) { r.Opened(diskA, "a", File{OnTmpfs: true}); r.visit(hostA, 0, diskA) }, false},
+		"tmpfs":  {func(r *rig) { r.Serving(diskA, "a", File{InMemory: true}); r.visit(hostA, 0, diskA) }, false},
 		"left":   {func(r *rig) { r.visit(hostA, 0, diskA); r.Configure(nil); r.Configure(configured) }, false},
 		"left and returned with its file": {func(r *rig) {
 			r.visit(hostA, 0, diskA)
 			r.Configure(nil)
-			r.Opened(diskA, "a", File{})
+			r.Serving(diskA, "a", File{})
+			r.Configure(configured)
 		}, true},
 	} {
 		r := newRig(t)
+		r.Serving(diskA, "a", File{})
 		r.Configure(configured)
 		c.story(r)
 		r.crash()
-		if err := r.MayCreate(diskA, "a.img", true); errors.Is(err, ErrFileLost) != c.held || r.Retired(diskA) != (name == "left") {
-			t.Errorf("%s: %v, and retired is %v", name, err, r.Retired(diskA))
+		if err := r.MayCreate(diskA, "a.img", true); errors.Is(err, ErrFileLost) != c.held {
+			t.Errorf("%s: %v", name, err)
 		}
 		r.wantHolds()
 		if r.MayCreate(diskA, "a.img", false) != nil {
@@ -112,6 +132,10 @@ func TestLostFile(t *testing.T) {
 			r.Lift(every)
 			r.wantHolds()
 			must(t, r.MayCreate(diskA, "a.img", false))
+		}
+		r.Creating(diskA)
+		if got := r.ReturnsAsNew(diskA, File{}); got != (name == "left") {
+			t.Errorf("%s: returns as new is %v", name, got)
 		}
 	}
 }
@@ -246,9 +270,10 @@ func TestPastTheLimitHostsAreServed(t *testing.T) {
 	r.Configure(nil)
 	r.Adopt([]string{diskB})
 	r.Configure(nil)
-	if len(r.Meanings()) != 2 || r.Retired(diskA) || !r.Retired(diskB) {
+	if len(r.Meanings()) != 2 || r.disks[diskA] != nil || r.disks[diskB] == nil {
 		t.Errorf("the record is %s", r.file.text)
 	}
+	r.wantServed(false, hostA, 0, diskA)
 }
 
 func TestForget(t *testing.T) {
@@ -274,8 +299,8 @@ func TestCommandsAllocateNothing(t *testing.T) {
 	}
 }
 
-const version1 = "srptd-attachments 1 8f354dad\n" +
-	`{"sequence":3,"disks":[{"naa":"6001405a","name":"a","incarnation":1,"used":true,"file":"7@1"}],` +
+const version1 = "srptd-attachments 1 e85fdc16\n" +
+	`{"sequence":3,"disks":[{"naa":"6001405a","name":"a","incarnation":1,"opened":true,"used":true,"file":"7@1"}],` +
 	`"nexuses":[{"peer":"192.0.2.1","initiator":"01","target":"aa","luns":{"1":{"naa":"6001405a","incarnation":1,"block_size":512,"write_through":true}}}]}` + "\n"
 
 func TestFormat(t *testing.T) {

@@ -109,6 +109,7 @@ func TestIPXE(t *testing.T) {
 
 func TestOneShotIsNeitherHeldNorRecorded(t *testing.T) {
 	r := newRig(t)
+	r.Serving(diskB, "b", File{})
 	d := r.staleDevice(InitiatorOf(OneShotTag))
 	if r.send(d, append(linuxTraces(t)["fresh-login"], write)...) > 0 {
 		t.Error("it was refused")
