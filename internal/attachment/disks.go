@@ -40,6 +40,7 @@ type incarnation struct {
 type File struct {
 	ID       string `json:"file,omitempty"`      // no other file has had it; empty if there is no such thing
 	InMemory bool   `json:"in_memory,omitempty"` // as on tmpfs, so that its loss is expected
+	Blank    bool   `json:"blank,omitempty"`     // it is no file, and hosts are meant to find it empty after each restart
 }
 
 // Disk is a disk of the configuration.
@@ -138,7 +139,12 @@ func (r *Registry) Creating(naa string) {
 	})
 }
 
-func (d *diskRecord) isNew(file File) bool { return d.Creating && !d.is(file) && !d.Earlier.is(file) }
+func (d *diskRecord) isNew(file File) bool {
+	if file.Blank {
+		return d.Opened && d.worthSaving() && (!d.Blank || d.Retired != 0)
+	}
+	return d.Creating && !d.is(file) && !d.Earlier.is(file)
+}
 
 func (i incarnation) is(file File) bool { return file.ID != "" && file.ID == i.ID }
 

@@ -78,6 +78,22 @@ func TestACreatedFileIsAnotherDisk(t *testing.T) {
 	r.wantServed(false, hostB, 1, diskA)
 }
 
+func TestAMemoryDiskIsAnotherOnlyIfItTakesAPlace(t *testing.T) {
+	r, memory := newRig(t), File{InMemory: true, Blank: true}
+	r.Serving(diskA, "a", File{ID: "file"})
+	r.visit(hostA, 1, diskA)
+	r.Serving(diskA, "a", memory)
+	r.wantServed(false, hostA, 1, diskA)
+	r.visit(hostB, 1, diskA)
+	r.crash()
+	r.Serving(diskA, "a", memory)
+	r.wantServed(true, hostB, 1, diskA)
+	r.Configure(nil)
+	if !r.ReturnsAsNew(diskA, memory) {
+		t.Error("it returns as the same disk")
+	}
+}
+
 func TestADisksFirstFileIsNoOtherDisk(t *testing.T) {
 	r := newRig(t)
 	r.visit(hostA, 1, diskA) // while it was NOT READY
