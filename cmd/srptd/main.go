@@ -29,6 +29,7 @@ func commands() []*cli.Command {
 		mapCommand(),
 		unmapCommand(),
 		applyCommand(),
+		evictCommand(),
 		discoverCommand(),
 		probeCommand(),
 		benchCommand(),

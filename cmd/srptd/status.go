@@ -52,6 +52,9 @@ func printStatus(w io.Writer, s control.Status) error {
 	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintf(out, "srptd %s, process %d, running from %s since %s\n",
 		s.Version, s.PID, cmp.Or(s.ConfigFile, "the command line"), localTime(s.Started))
+	if s.ConfigDiffers {
+		_, _ = fmt.Fprintln(out, "The file differs from what is running: see srptd reload --dry-run")
+	}
 	if s.Metrics != "" {
 		_, _ = fmt.Fprintf(out, "Metrics are at http://%s/metrics\n", s.Metrics)
 	}

@@ -26,6 +26,7 @@ const (
 type Daemon interface {
 	Status() Status
 	Reload(Reload) (Reloaded, error)
+	Evict(Evict) (Evicted, error)
 	// Apply calls awaitInstall, at most once, when it is ready to commit.
 	Apply(a Apply, awaitInstall func()) (Reloaded, error)
 }
@@ -136,6 +137,12 @@ func answer(d Daemon, from io.Reader, awaitInstall func()) reply {
 			return reply{Error: err.Error()}
 		}
 		return reply{Reloaded: reloaded}
+	case r.Command == commandEvict:
+		evicted, err := d.Evict(r.Evict)
+		if err != nil {
+			return reply{Error: err.Error()}
+		}
+		return reply{Evicted: evicted}
 	case r.Command == commandReload:
 		reloaded, err := d.Reload(r.Reload)
 		if err != nil {

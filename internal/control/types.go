@@ -21,6 +21,8 @@ type Status struct {
 	Sessions   []Session  `json:"sessions"`
 	Refusals   []Refusal  `json:"refusals"`
 
+	ConfigDiffers bool `json:"config_differs"` // the file no longer says what is running
+
 	BufferBytesUsed   int64 `json:"buffer_used_bytes"`
 	BufferBytesMapped int64 `json:"buffer_mapped_bytes"`
 }
@@ -65,8 +67,17 @@ type Login struct {
 
 // Initiator is an access rule and what it shows.
 type Initiator struct {
-	Name string `json:"name"`
-	LUNs []LUN  `json:"luns"`
+	Name  string `json:"name"`
+	LUNs  []LUN  `json:"luns"`
+	Paths int    `json:"paths"` // its sessions
+	Work         // of all that it has had
+}
+
+// Work counts finished commands.
+type Work struct {
+	Commands     uint64 `json:"commands"`
+	BytesRead    uint64 `json:"bytes_read"`
+	BytesWritten uint64 `json:"bytes_written"`
 }
 
 // LUN is a host's view of a disk.
@@ -78,21 +89,19 @@ type LUN struct {
 
 // Disk is a store. Problem says why it is not ready, or what is wrong though it is.
 type Disk struct {
-	Name         string `json:"name"`
-	Type         string `json:"type"`
-	Path         string `json:"path,omitempty"`
-	State        string `json:"state"`
-	Ready        bool   `json:"ready"`
-	Problem      string `json:"problem,omitempty"`
-	Size         int64  `json:"size"`
-	BlockSize    int    `json:"block_size"`
-	ReadOnly     bool   `json:"read_only"`
-	Serial       string `json:"serial"`
-	NAA          string `json:"naa"`
-	Commands     uint64 `json:"commands"`
-	BytesRead    uint64 `json:"bytes_read"`
-	BytesWritten uint64 `json:"bytes_written"`
-	Errors       uint64 `json:"errors"`
+	Name      string `json:"name"`
+	Type      string `json:"type"`
+	Path      string `json:"path,omitempty"`
+	State     string `json:"state"`
+	Ready     bool   `json:"ready"`
+	Problem   string `json:"problem,omitempty"`
+	Size      int64  `json:"size"`
+	BlockSize int    `json:"block_size"`
+	ReadOnly  bool   `json:"read_only"`
+	Serial    string `json:"serial"`
+	NAA       string `json:"naa"`
+	Work
+	Errors uint64 `json:"errors"`
 
 	// Only a regular file has these.
 	AllocatedBytes *int64 `json:"allocated_bytes,omitempty"`
@@ -147,11 +156,13 @@ type request struct {
 	Command string `json:"command"`
 	Reload
 	Apply Apply `json:"apply,omitzero"`
+	Evict Evict `json:"evict,omitzero"`
 }
 
 type reply struct {
 	Error    string   `json:"error,omitempty"`
 	Status   Status   `json:"status,omitzero"`
 	Reloaded Reloaded `json:"reloaded,omitzero"`
+	Evicted  Evicted  `json:"evicted,omitzero"`
 	Prepared bool     `json:"prepared,omitempty"` // an apply's final reply is still to come
 }

@@ -58,6 +58,8 @@ type Daemon struct {
 	loggedLogins map[string]bool
 	endWatches   context.CancelFunc // for missing disks
 
+	drift drift
+
 	reloadsApplied, reloadsRefused atomic.Uint64
 }
 

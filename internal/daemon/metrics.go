@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/srptd/srptd/internal/daemon/disk"
+	"github.com/srptd/srptd/srp"
 )
 
 // family is a metric's name and labels. Their values come from the configuration, the adapters or a fixed set, and never from a peer.
@@ -25,6 +26,7 @@ func counter(name, help string, labels ...string) family {
 var (
 	buildInfo       = gauge("build_info", "Always 1.", "version")
 	reloadsTotal    = counter("reloads_total", "Reloads, by result.", "result")
+	configDiffers   = gauge("config_differs", "Whether the configuration file differs from what is running.")
 	logLinesDropped = counter("log_lines_dropped_total", "Log lines that were dropped because nothing read the log.")
 	listenerUp      = gauge("listener_up", "Whether the listener takes logins.", "listener")
 
@@ -38,6 +40,10 @@ var (
 	diskBytes     = counter("disk_bytes_total", "Data moved to or from hosts.", "disk", "kind")
 	diskErrors    = counter("disk_errors_total", "Commands that failed, without unit attentions and miscompares.", "disk", "kind")
 	diskDuration  = prometheus.NewDesc("srptd_disk_command_duration_seconds", "Time in the disk, without the transfer over the fabric.", []string{"disk", "kind"}, nil)
+
+	initiatorPaths    = gauge("initiator_paths", "The sessions that the initiator block has matched.", "target", "initiator")
+	initiatorCommands = counter("initiator_commands_total", "Answered commands.", "target", "initiator")
+	initiatorBytes    = counter("initiator_bytes_total", "Data that its hosts read or wrote.", "target", "initiator", "kind")
 
 	targetSessions = gauge("sessions", "Hosts that are logged in.", "target")
 	targetChannels = gauge("channels", "Open connections.", "target")
@@ -78,6 +84,7 @@ func oneIf(condition bool) float64 {
 
 func (c collector) Collect(to chan<- prometheus.Metric) {
 	out, now := samples(to), c.state()
+	fileDiffers := c.compareFile(now.given)
 	out.add(buildInfo, 1, c.version)
 	out.add(reloadsTotal, float64(c.reloadsApplied.Load()), "applied")
 	out.add(reloadsTotal, float64(c.reloadsRefused.Load()), "refused")
@@ -88,6 +95,7 @@ func (c collector) Collect(to chan<- prometheus.Metric) {
 	for i, status := range c.inspectDisks(now) {
 		out.disk(now.config.Disks[i].Name, status)
 	}
+	out.add(configDiffers, oneIf(fileDiffers()))
 	c.collectSessions(out, now)
 	c.collectDiscovery(out)
 }
@@ -119,14 +127,19 @@ func (out samples) disk(name string, s disk.Status) {
 
 func (c collector) collectSessions(out samples, now *state) {
 	status := c.srp.Status()
-	sessions, channels := map[string]int{}, map[string]int{}
-	for _, s := range status.Sessions {
-		sessions[s.Target]++
-		channels[s.Target] += len(s.Channels)
-	}
+	use := useByInitiator(status)
 	for _, t := range now.config.Targets {
-		out.add(targetSessions, float64(sessions[t.Name]), t.Name)
-		out.add(targetChannels, float64(channels[t.Name]), t.Name)
+		var sessions, channels int
+		for _, i := range t.Initiators {
+			used := use[srp.RuleName{Target: t.Name, Rule: i.Name}]
+			sessions, channels = sessions+used.paths, channels+used.channels
+			out.add(initiatorPaths, float64(used.paths), t.Name, i.Name)
+			out.add(initiatorCommands, float64(used.Commands), t.Name, i.Name)
+			out.add(initiatorBytes, float64(used.BytesRead), t.Name, i.Name, "read")
+			out.add(initiatorBytes, float64(used.BytesWritten), t.Name, i.Name, "write")
+		}
+		out.add(targetSessions, float64(sessions), t.Name)
+		out.add(targetChannels, float64(channels), t.Name)
 	}
 	for cause, n := range status.RefusalsByCause {
 		out.add(loginsRefused, float64(n), cause)

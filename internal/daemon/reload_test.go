@@ -94,7 +94,9 @@ func TestFailedReloadChangesNothing(t *testing.T) {
 	} {
 		_, err := r.tryReload(text)
 		wantError(t, err, want)
-		if after := r.Status(); !reflect.DeepEqual(after.Targets, before.Targets) || !reflect.DeepEqual(after.Listeners, before.Listeners) ||
+		after := r.Status()
+		after.Targets[0].Initiators[0].Work = before.Targets[0].Initiators[0].Work // the host goes on
+		if !reflect.DeepEqual(after.Targets, before.Targets) || !reflect.DeepEqual(after.Listeners, before.Listeners) ||
 			len(after.Disks) != 2 || after.Disks[0].Size != 1<<20 || after.Metrics != "" {
 			t.Fatalf("%s: the status is %+v", want, after)
 		}

@@ -16,13 +16,17 @@ import (
 
 // Status waits for no reload, and only briefly for storage.
 func (d *Daemon) Status() control.Status {
-	now, served, ports := d.state(), d.srp.Status(), d.advertiser.Ports()
+	now := d.state()
+	fileDiffers := d.compareFile(now.given)
+	disks, differs := d.inspectDisks(now), fileDiffers()
+	served, ports := d.srp.Status(), d.advertiser.Ports()
+	use := useByInitiator(served)
 	routes, readOnly := routes(now.listeners, ports), readOnlyDisks(now.config)
 	status := control.Status{
-		Version: d.version, PID: os.Getpid(), Started: d.started, ConfigFile: now.config.File,
+		Version: d.version, PID: os.Getpid(), Started: d.started, ConfigFile: now.config.File, ConfigDiffers: differs,
 		Listeners: convert(now.listeners, listenerStatus),
 		Ports:     convert(ports, portStatus),
-		Targets:   convert(now.config.Targets, func(t config.Target) control.Target { return targetStatus(t, routes, readOnly) }),
+		Targets:   convert(now.config.Targets, func(t config.Target) control.Target { return targetStatus(t, routes, readOnly, use) }),
 		Disks:     make([]control.Disk, len(now.config.Disks)),
 		Sessions:  convert(served.Sessions, sessionStatus),
 		Refusals: convert(served.Refusals, func(r srp.Refusal) control.Refusal {
@@ -30,7 +34,7 @@ func (d *Daemon) Status() control.Status {
 		}),
 		BufferBytesUsed: served.BufferBytesUsed, BufferBytesMapped: served.BufferBytesMapped,
 	}
-	for i, inspected := range d.inspectDisks(now) {
+	for i, inspected := range disks {
 		status.Disks[i] = diskStatus(now.config.Disks[i], inspected)
 	}
 	if now.metrics != nil {
@@ -71,17 +75,40 @@ func portStatus(p advertise.Port) control.Port {
 	}
 }
 
-func targetStatus(t config.Target, routes []route, readOnly map[string]bool) control.Target {
+func targetStatus(t config.Target, routes []route, readOnly map[string]bool, use map[srp.RuleName]initiatorUse) control.Target {
 	return control.Target{
 		Name: t.Name, Description: t.Description, IOCGUID: hexID(t.IOCGUID), IDExt: hexID(*t.IDExt),
 		Logins: convert(routes, func(r route) control.Login { return r.to(t) }),
 		Initiators: convert(t.Initiators, func(i config.Initiator) control.Initiator {
-			return control.Initiator{Name: i.Name, LUNs: convert(slices.Sorted(maps.Keys(i.LUNs)), func(number uint16) control.LUN {
+			luns := convert(slices.Sorted(maps.Keys(i.LUNs)), func(number uint16) control.LUN {
 				lun := i.LUNs[number]
 				return control.LUN{LUN: number, Disk: lun.Disk, ReadOnly: lun.ReadOnly || readOnly[lun.Disk]}
-			})}
+			})
+			used := use[srp.RuleName{Target: t.Name, Rule: i.Name}]
+			return control.Initiator{Name: i.Name, LUNs: luns, Paths: used.paths, Work: used.Work}
 		}),
 	}
+}
+
+// initiatorUse is what the hosts of one initiator block have, and have done.
+type initiatorUse struct {
+	paths, channels int
+	control.Work
+}
+
+func useByInitiator(served srp.Status) map[srp.RuleName]initiatorUse {
+	use := map[srp.RuleName]initiatorUse{}
+	for name, t := range served.Totals {
+		use[name] = initiatorUse{Work: control.Work{Commands: t.Commands, BytesRead: t.BytesRead, BytesWritten: t.BytesWritten}}
+	}
+	for _, s := range served.Sessions {
+		name := srp.RuleName{Target: s.Target, Rule: s.Rule}
+		used := use[name]
+		used.paths++
+		used.channels += len(s.Channels)
+		use[name] = used
+	}
+	return use
 }
 
 func diskStatus(c config.Disk, now disk.Status) control.Disk {
@@ -89,7 +116,7 @@ func diskStatus(c config.Disk, now disk.Status) control.Disk {
 	status := control.Disk{
 		Name: c.Name, Type: c.Type, Path: c.Path, State: string(now.State), Ready: now.State == disk.Ready, Problem: textOf(now.Trouble()),
 		Size: stats.Size, BlockSize: c.BlockSize, ReadOnly: c.ReadOnly, Serial: c.Serial, NAA: c.NAA,
-		BytesRead: stats.Read.Bytes, BytesWritten: stats.Write.Bytes,
+		Work: control.Work{BytesRead: stats.Read.Bytes, BytesWritten: stats.Write.Bytes},
 	}
 	if now.Space != nil {
 		status.AllocatedBytes, status.FreeBytes = &now.Space.Allocated, &now.Space.Free

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/control"
+)
+
+func evictCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "evict",
+		Usage:     "end a host's sessions",
+		UsageText: "srptd evict [-c FILE] [--target NAME] [--json] HOST",
+		Description: "HOST is the name of an initiator block, or the IP address or port GUID of one path.\n" +
+			"Its commands are aborted and its RESERVE ends. Its persistent reservations stay.\n" +
+			"A host that is alive logs in again within seconds, unless the configuration no longer lets it.\n\n" +
+			"Example: srptd evict db1",
+		Flags: []cli.Flag{
+			daemonFlag(),
+			&cli.StringFlag{Name: "target", Usage: "end only its sessions with the target `NAME`"},
+			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
+		},
+		Action: evict,
+	}
+}
+
+func evict(c *cli.Context) error {
+	if c.NArg() != 1 {
+		return usageErrorf("give one HOST: an initiator block's name, an IP address or a port GUID")
+	}
+	client, err := control.Find(c.Context, c.String("config"))
+	if err != nil {
+		return err
+	}
+	result, err := client.Evict(c.Context, control.Evict{Host: config.NormalName(c.Args().First()), Target: config.NormalName(c.String("target"))})
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		return writeJSON(c.App.Writer, result)
+	}
+	var lines []string
+	for _, s := range result.Sessions {
+		lines = append(lines, fmt.Sprintf("logged %s out of target %q (initiator %q, %s)", s.Peer, s.Target, s.Initiator, countOf(len(s.Channels), "channel")))
+	}
+	if !result.Changed {
+		lines = []string{"it has no session"}
+	}
+	_, err = fmt.Fprintln(c.App.Writer, strings.Join(lines, "\n"))
+	return err
+}

@@ -1,0 +1,42 @@
+package daemon
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/control"
+	"github.com/srptd/srptd/srp"
+)
+
+// Evict ends a host's sessions. It waits for no reload.
+func (d *Daemon) Evict(request control.Evict) (control.Evicted, error) {
+	isHost, err := hostMatcher(d.state().config, request)
+	if err != nil {
+		return control.Evicted{}, err
+	}
+	sessions := d.srp.Evict(func(s srp.Session) bool { return isHost(s) && (request.Target == "" || s.Target == request.Target) })
+	slices.SortFunc(sessions, func(a, b srp.Session) int { return a.Since.Compare(b.Since) })
+	return control.Evicted{Changed: len(sessions) > 0, Sessions: convert(sessions, sessionStatus)}, nil
+}
+
+// hostMatcher takes the host for an initiator block if one has that name, and otherwise for a peer.
+func hostMatcher(c *config.Config, request control.Evict) (func(srp.Session) bool, error) {
+	var targets, blocks []string
+	for _, t := range c.Targets {
+		targets = append(targets, t.Name)
+		if request.Target == "" || request.Target == t.Name {
+			blocks = append(blocks, convert(t.Initiators, func(i config.Initiator) string { return i.Name })...)
+		}
+	}
+	if request.Target != "" && !slices.Contains(targets, request.Target) {
+		return nil, fmt.Errorf("there is no target %q%s", request.Target, config.Suggestion(request.Target, targets))
+	}
+	if slices.Contains(blocks, request.Host) {
+		return func(s srp.Session) bool { return s.Rule == request.Host }, nil
+	}
+	if peer, ok := config.PeerText(request.Host); ok {
+		return func(s srp.Session) bool { return s.Peer == peer }, nil
+	}
+	return nil, fmt.Errorf("%q is no initiator block, IP address or port GUID%s", request.Host, config.Suggestion(request.Host, blocks))
+}
