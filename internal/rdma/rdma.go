@@ -57,7 +57,7 @@ type Params struct {
 // Conn is a reliable connection. One goroutine owns it; only Wake and Disconnect
 // may be called from others, and they stay safe after Close.
 //
-// Send, Write, Read and Repost only queue work. They never block, and allocate
+// Send, Write, Read, Probe and Repost only queue work. They never block, and allocate
 // nothing in steady state; their failures come from Poll. Reposts take effect
 // before any Send that the same Poll submits. Sends and Writes reach the peer in
 // the order queued and finish in that order. Reads finish in order among
@@ -70,6 +70,9 @@ type Conn interface {
 	Write(local Segment, to Remote, id uint64)
 	// Read queues an RDMA Read from the peer that fills local, which is not empty.
 	Read(local Segment, from Remote, id uint64)
+	// Probe queues work that moves no data and that the peer's program does not see. It does not finish if the
+	// peer is gone, except in a back end that finds that out by itself. id is not 0.
+	Probe(id uint64)
 	// Repost gives a receive slot back.
 	Repost(slot int)
 

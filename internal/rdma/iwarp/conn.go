@@ -119,6 +119,13 @@ func (c *conn) requestRead() {
 	}
 }
 
+// Probe sends nothing, since TCP's keep-alive ends the connection to a peer that is gone.
+func (c *conn) Probe(id uint64) {
+	if c.err == nil {
+		c.finished(id)
+	}
+}
+
 func (c *conn) Repost(slot int) { c.rx.slots.give(slot) }
 
 func (c *conn) finished(id uint64) {

@@ -146,6 +146,24 @@ func wake(t *testing.T, tr Transport) {
 	})
 }
 
+// probe repeats, so that it meets work requests that Reads have used before.
+func probe(t *testing.T, tr Transport) {
+	target, host := tr.pair(t, params(), params())
+	local := target.register(512)
+	_, remote := host.expose(512)
+	both(target, func() {
+		for range 200 {
+			target.Read(local, remote, 1)
+			target.await(1)
+			for range 2 {
+				target.Probe(2)
+				target.await(2)
+			}
+		}
+		target.send([]byte("the only message"))
+	}, host, func() { host.expect([]byte("the only message")) })
+}
+
 func disconnect(t *testing.T, tr Transport) {
 	for _, who := range []string{"target", "host"} {
 		t.Run(who, func(t *testing.T) {

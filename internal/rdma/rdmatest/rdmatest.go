@@ -47,6 +47,7 @@ func Run(t *testing.T, tr Transport) {
 		{"ManySmallTransfers", manySmallTransfers},
 		{"BothWaysAtOnce", bothWaysAtOnce},
 		{"ForbiddenAccess", forbiddenAccess},
+		{"Probe", probe},
 		{"Wake", wake},
 		{"Watch", watch},
 		{"Disconnect", disconnect},
