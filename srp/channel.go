@@ -3,8 +3,8 @@ package srp
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"time"
+	"math"
+	"sync/atomic"
 
 	"github.com/srptd/srptd/internal/async"
 	"github.com/srptd/srptd/internal/iu"
@@ -14,22 +14,33 @@ import (
 
 const pollBatch = 64
 
-// channel is one connection. Its goroutine owns all of it but the inbox and the counts,
-// and never waits for a disk.
+// The IDs of a connection's events. Any other is a task's.
+const (
+	messageID = 0
+	logoutID  = math.MaxUint64
+	probeID   = math.MaxUint64 - 1
+)
+
+// channel is one connection. Its goroutine never waits for a disk.
 type channel struct {
 	server          *Server
 	session         *session
 	conn            rdma.Conn
 	immediateOffset int // 0 if immediate data was not granted
-	counts          channelCounts
-	inbox           inbox
-	mail            mail
-	batch           *async.Batch  // the store requests that its commands have started
-	stopped         chan struct{} // closed once its RDMA has ended and its tasks are aborted
 
-	tasks   []*task // every one ever made; a task's ID is its place here, from 1
+	// What other goroutines may use.
+	inbox      inbox
+	counts     channelCounts
+	askedToEnd atomic.Bool
+	drained    chan struct{} // has a value once a draining channel has answered everything
+	stopped    chan struct{} // closed once its RDMA has ended and its tasks are aborted
+
+	// The rest belongs to its goroutine.
+	mail    mail
+	batch   *async.Batch // the store requests that its commands have started
+	tasks   []*task      // every one ever made; a task's ID is its place here, from 1
 	spare   []*task
-	live    liveTasks
+	open    openTasks
 	queues  map[*scsi.Disk]*queue // nil is the disk of every LUN that has none
 	backlog []*queue              // those in which tasks wait
 
@@ -37,35 +48,37 @@ type channel struct {
 	owed          int // reposted receives that it has not been told of
 	creditReqOpen bool
 
-	heard    bool // until then the host may have no receive posted
-	farewell *farewell
-	watchdog *time.Timer
-	watching bool
-	reply    [responseLength]byte
+	hostHasSent bool // until then it may have no receive posted
+	draining    bool // for a shutdown
+	ended       bool
+	ending      ending
+	watchdog    watchdog
+	reply       [responseLength]byte
 }
 
 func newChannel(s *Server, conn rdma.Conn) *channel {
-	c := &channel{server: s, conn: conn, credits: Credits, queues: map[*scsi.Disk]*queue{}, stopped: make(chan struct{})}
+	c := &channel{
+		server: s, conn: conn, credits: Credits, queues: map[*scsi.Disk]*queue{},
+		drained: make(chan struct{}, 1), stopped: make(chan struct{}),
+	}
 	c.inbox.wake, c.inbox.arrived.L = conn.Wake, &c.inbox.mu
 	c.batch = async.NewBatch(c.run)
 	conn.Watch(c.batch)
+	c.startWatchdog()
 	return c
 }
 
 // run is the channel's loop. If a store keeps it for long, the batch starts it again on a new goroutine.
 func (c *channel) run() {
 	events := make([]rdma.Event, pollBatch)
-	for idle := false; c.farewell == nil; idle = c.startWaiting() {
-		count, err := c.conn.Poll(events, idle)
+	maySleep := false
+	for !c.ended {
+		count, err := c.conn.Poll(events, maySleep)
 		if err != nil {
-			c.end(farewell{cause: err, silent: true, fault: !errors.Is(err, rdma.ErrDisconnected)})
+			c.end(ending{cause: err, fault: !errors.Is(err, rdma.ErrDisconnected)})
 		}
-		for _, event := range events[:count] {
-			if event.ID != 0 {
-				c.transferred(c.tasks[event.ID-1])
-			} else if c.farewell == nil {
-				c.receive(event.Msg, event.Slot)
-			}
+		for i := range count {
+			c.handle(&events[i])
 		}
 		kept := c.batch.Run()
 		if !kept {
@@ -75,9 +88,28 @@ func (c *channel) run() {
 			c.readMail()
 		}
 		c.offerCredits()
+		maySleep = c.startWaiting()
+		if c.draining {
+			c.reportIfDrained()
+		}
 	}
 	c.conn.Watch(rdma.NoSource{})
 	c.batch.Close(c.stop)
+}
+
+func (c *channel) handle(event *rdma.Event) {
+	c.watchdog.silence = 0
+	switch event.ID {
+	case messageID:
+		c.hostHasSent = true
+		if !c.ended && !c.askedToEnd.Load() {
+			c.receive(event.Msg, event.Slot)
+		}
+	case probeID:
+		c.watchdog.probing = false
+	default:
+		c.transferred(c.tasks[event.ID-1])
+	}
 }
 
 func (c *channel) readMail() {
@@ -91,7 +123,6 @@ func (c *channel) readMail() {
 }
 
 func (c *channel) receive(msg []byte, slot int) {
-	c.heard = true
 	kind, tag, err := iu.ParseHeader(msg)
 	switch {
 	case err != nil:
@@ -99,7 +130,7 @@ func (c *channel) receive(msg []byte, slot int) {
 	case kind == iu.TypeCmd || kind == iu.TypeTaskMgmt:
 		c.request(kind, tag, msg, slot)
 	case kind == iu.TypeInitiatorLogout:
-		c.end(farewell{cause: errors.New("the host logged out"), silent: true})
+		c.end(ending{cause: errors.New("the host logged out")})
 	case kind == iu.TypeCredRsp && c.creditReqOpen:
 		c.creditReqOpen = false
 		c.conn.Repost(slot)
@@ -112,12 +143,16 @@ func (c *channel) receive(msg []byte, slot int) {
 
 // request takes what costs a credit. Its task keeps the receive slot, and so the credit, until it is answered.
 func (c *channel) request(kind iu.Type, tag uint64, msg []byte, slot int) {
-	if c.credits--; c.credits < 0 {
+	c.credits--
+	if c.credits < 0 {
 		c.violation(iu.LogoutNoReason, errors.New("the host sent a request with no credit"))
 		return
 	}
-	if c.live.find(tag) != nil {
+	if c.open.find(tag) != nil {
 		c.violation(iu.LogoutNoReason, fmt.Errorf("the host reused tag %#x while its task was open", tag))
+		return
+	}
+	if c.draining && kind == iu.TypeCmd {
 		return
 	}
 	t := c.newTask(tag, slot)
@@ -134,11 +169,11 @@ func (c *channel) request(kind iu.Type, tag uint64, msg []byte, slot int) {
 
 // respond ends t with rsp, which returns its credit and any that aborted tasks left.
 func (c *channel) respond(t *task, rsp *iu.Rsp) {
-	c.live.remove(t)
+	c.open.remove(t)
 	c.returnSlot(t)
 	rsp.Tag, rsp.Credits = t.tag, c.grant()
 	c.conn.Send(rsp.Append(c.reply[:0]), t.id)
-	c.beginTransfer(t, responding)
+	t.beginTransfer(responding)
 }
 
 func (c *channel) returnSlot(t *task) {
@@ -155,33 +190,8 @@ func (c *channel) grant() int32 {
 // offerCredits helps a host that aborted so much that it cannot send a command, and so
 // would never get the response that returns its credits. Linux keeps one credit back.
 func (c *channel) offerCredits() {
-	if c.credits <= 1 && c.owed > 0 && len(c.live.tasks) == 0 && !c.creditReqOpen && c.farewell == nil {
+	if c.credits <= 1 && c.owed > 0 && len(c.open.tasks) == 0 && !c.creditReqOpen && !c.ended {
 		c.creditReqOpen = true
 		c.conn.Send(iu.CredReq{Credits: c.grant()}.Append(c.reply[:0]), 0)
 	}
-}
-
-// liveTasks is the tasks whose tags are in use. There are few, so a scan beats a map.
-type liveTasks struct {
-	tags  []uint64
-	tasks []*task
-}
-
-func (l *liveTasks) add(t *task) {
-	t.place = len(l.tasks)
-	l.tags, l.tasks = append(l.tags, t.tag), append(l.tasks, t)
-}
-
-func (l *liveTasks) find(tag uint64) *task {
-	if i := slices.Index(l.tags, tag); i >= 0 {
-		return l.tasks[i]
-	}
-	return nil
-}
-
-func (l *liveTasks) remove(t *task) {
-	last := len(l.tasks) - 1
-	moved := l.tasks[last]
-	moved.place, l.tags[t.place], l.tasks[t.place] = t.place, moved.tag, moved
-	l.tags, l.tasks = l.tags[:last], l.tasks[:last]
 }

@@ -1,11 +1,17 @@
 package srp
 
-import "errors"
+import (
+	"context"
+	"errors"
+
+	"github.com/srptd/srptd/internal/iu"
+)
 
 // Evict logs out the sessions that match, and returns them once their channels have stopped.
 // Their hosts may log in again. Match must not call the server.
 func (s *Server) Evict(match func(Session) bool) (evicted []Session) {
 	var channels []*channel
+	s.changing.Lock()
 	s.mu.Lock()
 	for _, ses := range s.sessions {
 		if status := ses.status(); match(status) {
@@ -13,6 +19,26 @@ func (s *Server) Evict(match func(Session) bool) (evicted []Session) {
 		}
 	}
 	s.mu.Unlock()
-	logOut(channels, farewell{cause: errors.New("it was evicted"), grace: logoutGrace})
+	askToEnd(channels, loggingOut(iu.LogoutNoReason, errors.New("it was evicted")))
+	s.changing.Unlock()
+	awaitEviction(channels)
 	return evicted
+}
+
+// awaitEviction returns once channels that were told to end can reach no disk. They are all
+// the channels of their sessions. Call it with no lock held.
+func awaitEviction(channels []*channel) {
+	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
+	defer cancel()
+	if awaitStopped(ctx, channels) {
+		return
+	}
+	for _, c := range channels {
+		select {
+		case <-c.stopped:
+		default: // its goroutine is stuck, and will do the rest when it wakes
+			c.conn.Disconnect()
+			c.session.nexus.SetLUNs(nil)
+		}
+	}
 }

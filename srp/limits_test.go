@@ -1,14 +1,10 @@
 package srp_test
 
 import (
-	"context"
 	"net"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/srptd/srptd/internal/iu"
-	"github.com/srptd/srptd/internal/rdma"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/srp"
 )
@@ -46,7 +42,7 @@ func TestDefaultsAdmitALargeHost(t *testing.T) {
 func TestOneHostCannotTakeAllBuffers(t *testing.T) {
 	r := newRigWith(t, srp.Limits{BufferBytes: 64 << 20, BufferBytesPerHost: 40 << 20}, diskSize)
 	hog, sibling, other := r.logIn(hostA()), r.logIn(hostA(), anotherChannel), r.logIn(hostB())
-	release := hogBuffers(r, hog, 2)
+	release := hogBuffers(r, hog)
 	waiting := sibling.start(readBlocks(0, 1, hugeBuffer(sibling, nil)))
 	sibling.ping()
 	sibling.ping()
@@ -64,8 +60,8 @@ func TestOneHostCannotTakeAllBuffers(t *testing.T) {
 
 func TestCommandsWaitForAFullPool(t *testing.T) {
 	r := newRigWith(t, srp.Limits{BufferBytes: 1}, diskSize)
-	hog, leaver, other := r.logIn(hostA()), r.logIn(hostB()), r.logIn(fromIP("192.0.2.3"))
-	release := hogBuffers(r, hog, 2)
+	hog, leaver, other := r.logIn(hostA()), r.logIn(hostA(), anotherChannel), r.logIn(hostA(), anotherChannel)
+	release := hogBuffers(r, hog)
 	var waiting uint64
 	for _, h := range []*host{leaver, other} {
 		waiting = h.start(readBlocks(0, 1, hugeBuffer(h, nil)))
@@ -85,7 +81,7 @@ func TestCommandsWaitForAFullPool(t *testing.T) {
 func TestAWriteWithItsDataWaitsForNoBuffers(t *testing.T) {
 	r := newRigWith(t, smallestShare(), diskSize)
 	silent, other := r.logIn(hostA()), r.logIn(hostB())
-	release := hogBuffers(r, silent, 2)
+	release := hogBuffers(r, silent)
 	silent.start(readBlocks(8, 1, hugeBuffer(silent, nil)))
 	r.stores[0].hold()
 	old := silent.start(write(0, immediate(filled(1, blockSize))))
@@ -107,7 +103,7 @@ func TestAttributesHoldAmongTasksThatWaitForBuffers(t *testing.T) {
 	for _, attributes := range [][2]byte{{iu.Ordered, iu.Simple}, {iu.Simple, iu.Ordered}, {iu.HeadOfQueue, iu.Simple}} {
 		r := newRigWith(t, smallestShare(), diskSize)
 		h := r.logIn(hostA())
-		release := hogBuffers(r, h, 2)
+		release := hogBuffers(r, h)
 		h.start(withAttribute(attributes[0], writeBlocks(0, 1, hugeBuffer(h, filled(1, blockSize)))))
 		h.start(withAttribute(attributes[1], write(0, immediate(filled(2, blockSize)))))
 		h.ping()
@@ -130,87 +126,6 @@ func TestAConnectionWithNoLoginDelaysNobody(t *testing.T) {
 	r.logIn(hostA())
 }
 
-func TestAStalledTransferEndsItsChannel(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		server := srp.NewServer(srp.Options{})
-		check(t, server.SetTargets(targetWith(srp.Rule{Any: true})))
-		c := write(0, directAt(iu.Descriptor{Length: blockSize}))
-		conn := &stalledConn{unread: c.Append(nil, 0), wake: make(chan struct{}, 1)}
-		conn.ctx, conn.disconnect = context.WithCancel(t.Context())
-		check(t, server.Serve(&oneLogin{conn: conn}))
-
-		time.Sleep(59 * time.Second)
-		if s := server.Status(); len(s.Sessions) != 1 || s.BufferBytesUsed == 0 {
-			t.Errorf("within a minute: %+v", s)
-		}
-		time.Sleep(32 * time.Second)
-		if s := server.Status(); len(s.Sessions) != 0 || s.BufferBytesMapped != 0 {
-			t.Errorf("after 91 seconds: %+v", s)
-		}
-		check(t, server.Shutdown(t.Context()))
-	})
-}
-
-// oneLogin is a listener that closes after one request.
-type oneLogin struct {
-	conn     rdma.Conn
-	accepted bool
-}
-
-func (l *oneLogin) Addr() string { return "" }
-func (l *oneLogin) Close() error { return nil }
-
-func (l *oneLogin) Accept() (rdma.Request, error) {
-	if l.accepted {
-		return nil, net.ErrClosed
-	}
-	l.accepted = true
-	return loginFor{l.conn}, nil
-}
-
-type loginFor struct{ conn rdma.Conn }
-
-func (loginFor) Peer() rdma.Peer                                 { return hostA() }
-func (loginFor) PrivateData() []byte                             { return linuxLogin().Append(nil, false) }
-func (r loginFor) Accept(rdma.Params, []byte) (rdma.Conn, error) { return r.conn, nil }
-func (loginFor) Reject([]byte)                                   {}
-
-// stalledConn delivers one message and finishes no work. It has no socket, so it runs on synctest's clock.
-type stalledConn struct {
-	rdma.Conn
-	unread     []byte
-	wake       chan struct{}
-	ctx        context.Context
-	disconnect func()
-}
-
-func (c *stalledConn) Read(rdma.Segment, rdma.Remote, uint64)  {}
-func (c *stalledConn) Domain() rdma.Domain                     { return c }
-func (c *stalledConn) Register([]byte) (uint32, func(), error) { return 0, func() {}, nil }
-func (c *stalledConn) Disconnect()                             { c.disconnect() }
-func (c *stalledConn) Watch(rdma.Source)                       {}
-func (c *stalledConn) Close()                                  {}
-
-func (c *stalledConn) Wake() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (c *stalledConn) Poll(events []rdma.Event, _ bool) (int, error) {
-	if c.unread != nil {
-		events[0], c.unread = rdma.Event{Msg: c.unread}, nil
-		return 1, nil
-	}
-	select {
-	case <-c.wake:
-		return 0, nil
-	case <-c.ctx.Done():
-		return 0, rdma.ErrDisconnected
-	}
-}
-
 func TestAHungDiskLeavesBuffersForTheOthers(t *testing.T) {
 	const limit = 6 * scsi.MaxTransfer
 	r := newRigWith(t, srp.Limits{BufferBytes: limit, BufferBytesPerHost: limit}, diskSize)
@@ -225,5 +140,8 @@ func TestAHungDiskLeavesBuffersForTheOthers(t *testing.T) {
 	for _, h := range []*host{a, b} {
 		h.doGood(read(0, direct(h.room(blockSize))))
 	}
-	eventually(t, "the hung disk to hold half", func() bool { return r.Status().BufferBytesUsed == limit/2 })
+	eventually(t, "the hung disk to hold half, and at most one command from the reserve", func() bool {
+		used := r.Status().BufferBytesUsed
+		return used == limit/2 || used == limit/2+scsi.MaxTransfer
+	})
 }

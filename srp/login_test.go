@@ -1,9 +1,7 @@
 package srp_test
 
 import (
-	"context"
 	"encoding/hex"
-	"errors"
 	"net/netip"
 	"slices"
 	"strings"
@@ -319,29 +317,4 @@ func TestSessionsOutliveTheirListener(t *testing.T) {
 	h := r.logIn(hostA())
 	check(t, h.door.Close())
 	h.doGood(read(0, direct(h.room(blockSize))))
-}
-
-func TestShutdownWithAHungStore(t *testing.T) {
-	r := newRig(t)
-	h, idle := r.logIn(hostA()), r.logIn(hostB())
-	running := hangWrite(r, h)
-
-	ctx, giveUp := context.WithCancel(t.Context())
-	defer giveUp()
-	result := make(chan error)
-	go func() { result <- r.Shutdown(ctx) }()
-	h.awaitLogout(iu.LogoutNoReason)
-	idle.awaitLogout(iu.LogoutNoReason)
-	if _, err := r.tryLogIn(hostB()); err == nil {
-		t.Error("a host logged in during the shutdown")
-	}
-	giveUp()
-	if err := <-result; !errors.Is(err, context.Canceled) {
-		t.Errorf("Shutdown returned %v", err)
-	}
-
-	// The store's buffer must still be there when it wakes.
-	running.release()
-	check(t, r.Shutdown(t.Context()))
-	equalBytes(t, "the disk", r.stores[0].bytes(0, blockSize), running.data)
 }

@@ -1,7 +1,7 @@
 package srp
 
 import (
-	"math"
+	"context"
 	"slices"
 	"time"
 
@@ -12,41 +12,62 @@ import (
 const (
 	// logoutGrace is how long a T_LOGOUT may take to leave before the connection is cut.
 	logoutGrace = time.Second
-	logoutID    = math.MaxUint64
+	// stopTimeout is how long a login or a reload waits for a channel that was told to end.
+	// Only one whose goroutine is stuck takes that long.
+	stopTimeout = 5 * time.Second
 )
 
-// farewell is a decision to end a channel.
-type farewell struct {
-	reason iu.LogoutReason
-	cause  error
-	grace  time.Duration
-	silent bool // send no T_LOGOUT
-	fault  bool // the host did something wrong
+// ending says why a channel ends, and how its host is told.
+type ending struct {
+	cause error
+	fault bool // the host did something wrong, or is gone
+
+	sendLogout bool
+	reason     iu.LogoutReason
+	grace      time.Duration
 }
 
-// logOut ends channels, and returns when all of them have stopped.
-func logOut(channels []*channel, f farewell) {
+// loggingOut is an ending of which the host is told by a T_LOGOUT.
+func loggingOut(reason iu.LogoutReason, cause error) ending {
+	return ending{cause: cause, sendLogout: true, reason: reason, grace: logoutGrace}
+}
+
+// askToEnd tells channels to end, and does not wait. They take no more requests.
+func askToEnd(channels []*channel, e ending) {
 	for _, c := range channels {
-		c.inbox.call(func() { c.end(f) })
+		c.inbox.call(func() { c.end(e) })
+		c.askedToEnd.Store(true)
 	}
+}
+
+// awaitStopped reports whether all the channels stopped before ctx ended.
+func awaitStopped(ctx context.Context, channels []*channel) bool {
 	for _, c := range channels {
-		<-c.stopped
+		select {
+		case <-c.stopped:
+		case <-ctx.Done():
+			return false
+		}
 	}
+	return true
 }
 
 // end aborts every command at once. The channel's loop then stops it.
-func (c *channel) end(f farewell) {
-	if c.farewell != nil {
+func (c *channel) end(e ending) {
+	if c.ended {
 		return
 	}
-	c.farewell = &f
+	c.ended, c.ending = true, e
 	for _, t := range c.tasks {
 		c.abort(t)
 	}
 }
 
+// violation ends the channel of a host that broke the protocol.
 func (c *channel) violation(reason iu.LogoutReason, cause error) {
-	c.end(farewell{reason: reason, cause: cause, grace: logoutGrace, fault: true})
+	e := loggingOut(reason, cause)
+	e.fault = true
+	c.end(e)
 }
 
 // stop takes apart a channel that has ended.
@@ -55,11 +76,9 @@ func (c *channel) stop() {
 	c.disconnect()
 	c.inbox.close()
 	c.readMail()
-	if c.watchdog != nil {
-		c.watchdog.Stop()
-	}
+	c.watchdog.timer.Stop()
 	for _, t := range c.tasks {
-		t.releaseWaiters()
+		t.transferEnded()
 		if t.state != running {
 			t.giveBuffers()
 		}
@@ -78,13 +97,13 @@ func (c *channel) stop() {
 	c.conn.Close()
 }
 
-// disconnect says farewell, and returns once the connection touches no more memory.
+// disconnect sends the T_LOGOUT if one is due, and returns once the connection touches no more memory.
 func (c *channel) disconnect() {
 	events := make([]rdma.Event, pollBatch)
-	if f := c.farewell; c.heard && !f.silent {
-		c.conn.Send(iu.TargetLogout{Reason: f.reason}.Append(c.reply[:0]), logoutID)
+	if c.ending.sendLogout && c.hostHasSent {
+		c.conn.Send(iu.TargetLogout{Reason: c.ending.reason}.Append(c.reply[:0]), logoutID)
 		count, err := c.conn.Poll(events, false)
-		timer := time.AfterFunc(f.grace, c.conn.Disconnect)
+		timer := time.AfterFunc(c.ending.grace, c.conn.Disconnect)
 		for err == nil && !slices.ContainsFunc(events[:count], func(e rdma.Event) bool { return e.ID == logoutID }) {
 			count, err = c.conn.Poll(events, true)
 		}

@@ -7,25 +7,27 @@ import (
 	"github.com/srptd/srptd/scsi"
 )
 
-// barrier runs done, on any goroutine, when its last hold is released.
-type barrier struct {
-	holds atomic.Int32
-	done  func()
+// countdown is a sync.WaitGroup that nobody waits for: the goroutine that brings it to zero runs atZero.
+type countdown struct {
+	count  atomic.Int32
+	atZero func()
 }
 
-func (b *barrier) hold() { b.holds.Add(1) }
+func (d *countdown) add() { d.count.Add(1) }
 
-func (b *barrier) release() {
-	if b.holds.Add(-1) == 0 {
-		b.done()
+func (d *countdown) done() {
+	left := d.count.Add(-1)
+	if left == 0 {
+		d.atZero()
 	}
 }
 
-func (t *task) releaseWaiters() {
-	for _, b := range t.waiters {
-		b.release()
+// transferEnded tells the task management that waits for t's RDMA.
+func (t *task) transferEnded() {
+	for _, d := range t.awaitedBy {
+		d.done()
 	}
-	t.waiters = nil
+	t.awaitedBy = nil
 }
 
 // manage serves task management. A host reuses an aborted task's memory as soon as it
@@ -36,22 +38,22 @@ func (c *channel) manage(t *task, msg []byte) error {
 		return err
 	}
 	t.state, t.LUN = managing, request.LUN
-	drained := &barrier{done: func() {
+	transfers := &countdown{atZero: func() {
 		c.inbox.call(func() {
 			c.respond(t, &iu.Rsp{HasResponse: true, Response: perform(c.session.nexus, request)})
 		})
 	}}
-	drained.hold()
-	defer drained.release()
+	transfers.add()
+	defer transfers.done()
 
 	switch request.Function {
 	case iu.AbortTask:
 		tagged := func(t *task) bool { return t.tag == request.TaskTag }
-		if c.live.find(request.TaskTag) == nil { // in SAM a tag belongs to the nexus, not to a channel
-			c.abortOnSiblings(drained, tagged)
+		if c.open.find(request.TaskTag) == nil { // in SAM a tag belongs to the nexus, not to a channel
+			c.abortOnSiblings(transfers, tagged)
 		}
 		// A response that is on its way here arrives before ours in any case.
-		c.abortAndDrain(drained, func(t *task) bool { return tagged(t) && t.state != responding })
+		c.abortMatching(transfers, func(t *task) bool { return tagged(t) && t.state != responding })
 	case iu.AbortTaskSet, iu.ClearTaskSet, iu.ResetLUN:
 		nexus := c.session.nexus
 		wanted, _ := nexus.Resolve(request.LUN)
@@ -59,35 +61,39 @@ func (c *channel) manage(t *task, msg []byte) error {
 			lun, _ := nexus.Resolve(t.LUN)
 			return lun == wanted
 		}
-		c.abortOnSiblings(drained, onLUN)
-		c.abortAndDrain(drained, onLUN)
+		c.abortOnSiblings(transfers, onLUN)
+		c.abortMatching(transfers, onLUN)
 	}
 	return nil
 }
 
-// abortAndDrain aborts the commands that match, and holds b while any of them is on the wire.
-func (c *channel) abortAndDrain(b *barrier, match func(*task) bool) {
+// abortMatching aborts the commands that match, and adds to transfers those whose RDMA has yet to end.
+func (c *channel) abortMatching(transfers *countdown, match func(*task) bool) {
 	for _, t := range c.tasks {
 		if !match(t) {
 			continue
 		}
 		c.abort(t)
 		if t.transferring() {
-			b.hold()
-			t.waiters = append(t.waiters, b)
+			transfers.add()
+			t.awaitedBy = append(t.awaitedBy, transfers)
 		}
 	}
 }
 
-// abortOnSiblings has the nexus's other channels call abortAndDrain. One that has stopped has nothing left to abort.
-func (c *channel) abortOnSiblings(b *barrier, match func(*task) bool) {
+// abortOnSiblings has the nexus's other channels call abortMatching.
+func (c *channel) abortOnSiblings(transfers *countdown, match func(*task) bool) {
 	for _, sibling := range c.server.channelsOf(c.session.key) {
-		b.hold()
-		if sibling == c || !sibling.inbox.call(func() {
-			sibling.abortAndDrain(b, match)
-			b.release()
-		}) {
-			b.release()
+		if sibling == c {
+			continue
+		}
+		transfers.add()
+		accepted := sibling.inbox.call(func() {
+			sibling.abortMatching(transfers, match)
+			transfers.done()
+		})
+		if !accepted { // it has stopped, and has nothing left to abort
+			transfers.done()
 		}
 	}
 }

@@ -50,7 +50,7 @@ func victimStates() map[string]func(r *rig, h *host) victim {
 	}
 	return map[string]func(r *rig, h *host) victim{
 		"waiting for buffers": func(r *rig, h *host) victim {
-			resume := hogBuffers(r, bystander(r), 2)
+			resume := hogBuffers(r, bystander(r))
 			tag := h.start(write(0, hugeBuffer(h, data)))
 			h.ping()
 			return victim{tag: tag, resume: resume}
@@ -98,15 +98,15 @@ func hugeBuffer(h *host, data []byte) iu.Buffer {
 	return direct(m)
 }
 
-// hogBuffers has h take count buffers of the largest size, with reads that hang on LUN 1.
-func hogBuffers(r *rig, h *host, count int) (release func()) {
+// hogBuffers has h take two buffers of the largest size, with a read that hangs on each LUN.
+// Its host then holds something for both disks, and so cannot borrow from the reserve.
+func hogBuffers(r *rig, h *host) (release func()) {
 	r.t.Helper()
-	r.stores[1].hold()
-	defer r.stores[1].holding.Store(false)
 	var calls []storeCall
-	for range count {
-		h.start(onLUN(lun1, readBlocks(0, 1, hugeBuffer(h, nil))))
-		calls = append(calls, r.stores[1].next())
+	for lun, store := range r.stores {
+		store.hold()
+		h.start(onLUN(uint64(lun)*lun1, readBlocks(100, 1, hugeBuffer(h, nil))))
+		calls = append(calls, store.last())
 	}
 	return func() {
 		for _, call := range calls {

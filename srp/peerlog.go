@@ -33,7 +33,11 @@ func newPeerLog(logger hclog.Logger) *peerLog {
 }
 
 func (l *peerLog) write(level hclog.Level, peer rdma.Peer, msg string, fields ...any) {
-	if level >= l.logger.GetLevel() && l.admit(hostOf(peer)) {
+	if level < l.logger.GetLevel() {
+		return
+	}
+	admitted := l.admit(hostOf(peer))
+	if admitted {
 		l.logger.Log(level, msg, append([]any{"peer", peer.String()}, fields...)...)
 	}
 }
@@ -50,7 +54,8 @@ func (l *peerLog) admit(host rdma.Peer) bool {
 		l.written++
 		return true
 	}
-	if l.dropped++; l.dropped == 1 {
+	l.dropped++
+	if l.dropped == 1 {
 		l.summary = time.AfterFunc(logPeriod, l.flush)
 	}
 	return false

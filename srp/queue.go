@@ -42,32 +42,46 @@ func (c *channel) enqueue(t *task, disk *scsi.Disk) {
 
 func (q *queue) withdraw(t *task) {
 	i := slices.Index(q.waiting, t)
-	if q.waiting = slices.Delete(q.waiting, i, i+1); i == 0 {
+	q.waiting = slices.Delete(q.waiting, i, i+1)
+	if i == 0 { // only the first asks for buffers
 		q.buffers.Withdraw()
 	}
 }
 
-// startWaiting starts tasks in arrival order. It reports whether it did all that can be done now.
-func (c *channel) startWaiting() (idle bool) {
-	idle = true
+// startWaiting starts the tasks that can start. It reports whether it did all that can be done now.
+func (c *channel) startWaiting() (done bool) {
+	done = true
 	left := c.backlog[:0]
 	for _, q := range c.backlog {
-		started, moved := 0, 0
-		for started < len(q.waiting) && moved < startBatch && c.start(q.waiting[started]) {
-			moved += q.waiting[started].in.size()
-			started++
+		batchFull := c.startInOrder(q)
+		q.inBacklog = len(q.waiting) > 0
+		if !q.inBacklog {
+			continue
 		}
-		q.waiting = slices.Delete(q.waiting, 0, started)
-		if len(q.waiting) > 0 && moved < startBatch {
+		left = append(left, q)
+		if batchFull {
+			done = false
+		} else {
 			c.passTheWaiting(q)
-		}
-		if q.inBacklog = len(q.waiting) > 0; q.inBacklog {
-			left = append(left, q)
-			idle = idle && moved < startBatch
 		}
 	}
 	c.backlog = left
-	return idle
+	return done
+}
+
+// startInOrder starts q's tasks until one must wait or they have read a batch of data.
+func (c *channel) startInOrder(q *queue) (batchFull bool) {
+	count, read := 0, 0
+	for count < len(q.waiting) && read < startBatch {
+		t := q.waiting[count]
+		started := c.start(t)
+		if !started {
+			break
+		}
+		count, read = count+1, read+t.in.size()
+	}
+	q.waiting = slices.Delete(q.waiting, 0, count)
+	return read >= startBatch
 }
 
 // passTheWaiting starts the tasks that need no buffers. A write that came with its data must reach the disk at once:
@@ -75,7 +89,7 @@ func (c *channel) startWaiting() (idle bool) {
 func (c *channel) passTheWaiting(q *queue) {
 	var passed attribute.Ahead
 	q.waiting = slices.DeleteFunc(q.waiting, func(t *task) (started bool) {
-		if t.leaseSize() == 0 && !passed.Holds(t.attribute()) {
+		if t.bufferSize() == 0 && !passed.Holds(t.attribute()) {
 			started = c.start(t)
 		}
 		if !started {
@@ -89,7 +103,8 @@ func (c *channel) passTheWaiting(q *queue) {
 func (c *channel) dropIdleQueues() {
 	maps.DeleteFunc(c.queues, func(_ *scsi.Disk, q *queue) bool {
 		idle := q.tasks == 0 && !q.recent
-		if q.recent = false; idle {
+		q.recent = false
+		if idle {
 			q.buffers.Close()
 		}
 		return idle

@@ -1,12 +1,9 @@
 package srp
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
-	"slices"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
@@ -22,9 +19,10 @@ type Server struct {
 	limits   Limits
 	buffers  *buffer.Pool
 	refusals refusals
-	running  sync.WaitGroup // the channels' goroutines
+	running  sync.WaitGroup // the goroutines of channels, and of logins that wait
 
-	// changing lets one login or reconfiguration run at a time. It is taken before mu.
+	// changing lets one login or reconfiguration take effect at a time. It is taken
+	// before mu. Whoever holds either waits for no channel.
 	changing  sync.Mutex
 	targets   map[iu.PortID]*target
 	listeners map[rdma.Listener]bool
@@ -72,7 +70,8 @@ func (s *Server) Serve(listener Listener) error {
 	if !ok {
 		return fmt.Errorf("a %T is not a listener from fabric.Listen", listener)
 	}
-	if !s.track(l) {
+	serving := s.track(l)
+	if !serving {
 		return nil
 	}
 	defer s.untrack(l)
@@ -92,6 +91,7 @@ func (s *Server) Serve(listener Listener) error {
 	}
 }
 
+// track has Shutdown close l, unless it has begun already.
 func (s *Server) track(l rdma.Listener) bool {
 	s.changing.Lock()
 	defer s.changing.Unlock()
@@ -105,35 +105,6 @@ func (s *Server) untrack(l rdma.Listener) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	delete(s.listeners, l)
-}
-
-// Shutdown closes the listeners, logs every host out, and waits until no command is
-// left in a store. If ctx ends first it says so; the hosts are disconnected either way.
-func (s *Server) Shutdown(ctx context.Context) error {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		s.closeListeners()
-		logOut(s.allChannels(), farewell{cause: errors.New("the server is shutting down"), grace: logoutGrace})
-		s.running.Wait()
-		s.log.flush()
-	}()
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("commands are still running in a store: %w", ctx.Err())
-	}
-}
-
-func (s *Server) closeListeners() {
-	s.changing.Lock()
-	s.closed = true
-	listeners := slices.Collect(maps.Keys(s.listeners))
-	s.changing.Unlock()
-	for _, l := range listeners {
-		_ = l.Close()
-	}
 }
 
 func (s *Server) allChannels() (all []*channel) {

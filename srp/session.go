@@ -36,10 +36,16 @@ type session struct {
 	// Guarded by Server.mu.
 	targetName, ruleName string
 	channels             []*channel
+	waitingLogins        int // that will replace these channels
 }
 
 func (ses *session) logFields(more ...any) []any {
 	return append([]any{"target", ses.targetName, "port_id", ses.key.initiator.String()}, more...)
+}
+
+// ending reports whether all its channels have been told to end. Server.mu is held.
+func (ses *session) ending() bool {
+	return !slices.ContainsFunc(ses.channels, func(c *channel) bool { return !c.askedToEnd.Load() })
 }
 
 func (s *Server) channelsOf(key nexusKey) []*channel {
@@ -79,7 +85,8 @@ func (s *Server) leave(c *channel) {
 	s.tally(ses)
 	ses.channels = slices.DeleteFunc(ses.channels, func(other *channel) bool { return other == c })
 	s.channels--
-	if s.hostChannels[ses.key.host]--; s.hostChannels[ses.key.host] == 0 {
+	s.hostChannels[ses.key.host]--
+	if s.hostChannels[ses.key.host] == 0 {
 		delete(s.hostChannels, ses.key.host)
 	}
 	last := len(ses.channels) == 0
@@ -87,11 +94,11 @@ func (s *Server) leave(c *channel) {
 		delete(s.sessions, ses.key)
 		ses.nexus.Close()
 	}
-	fields := ses.logFields("cause", c.farewell.cause.Error(), "channels", len(ses.channels))
+	fields := ses.logFields("cause", c.ending.cause.Error(), "channels", len(ses.channels))
 	s.mu.Unlock()
 
 	switch {
-	case c.farewell.fault:
+	case c.ending.fault:
 		s.log.write(hclog.Warn, ses.peer, "channel dropped", fields...)
 	case last:
 		s.log.write(hclog.Info, ses.peer, "logged out", fields...)

@@ -31,8 +31,8 @@ const (
 
 	// maxDescriptors bounds a table that must be fetched. Linux sends at most 2048.
 	maxDescriptors = 4096
-	// largestLease is what one command can need: data and a table in each direction.
-	largestLease = 2 * (scsi.MaxTransfer + 2*buffer.ChunkSize)
+	// largestAllocation is what one command can need: data and a table in each direction.
+	largestAllocation = 2 * (scsi.MaxTransfer + 2*buffer.ChunkSize)
 )
 
 // Options configures a Server. The zero value logs nothing and has the default limits.
@@ -45,8 +45,9 @@ type Options struct {
 type Limits struct {
 	// Channels in all (default 4096) and from one host (default 1024). A login past either is rejected.
 	Channels, ChannelsPerHost int
-	// Data buffers in all (default 1 GiB) and for one host (default 256 MiB). One disk can take
-	// half of each. A command past a limit waits. Each is raised to what the largest command needs, a little over 32 MiB.
+	// Data buffers in all (default 1 GiB) and for one host (default 256 MiB). A command past a limit waits.
+	// Each is raised to what the largest command needs, a little over 32 MiB. So that hung disks and stalled
+	// hosts stop nobody else, a little of what they hold is not counted: see docs/reliability.md.
 	BufferBytes, BufferBytesPerHost int64
 }
 
@@ -54,9 +55,8 @@ func (l Limits) withDefaults() Limits { return Limits(limits.Limits(l).WithDefau
 
 func (l Limits) buffers() buffer.Limits {
 	return buffer.Limits{
-		All:         max(l.BufferBytes, largestLease),
-		Disk:        max(l.BufferBytes/2, largestLease),
-		Host:        max(l.BufferBytesPerHost, largestLease),
-		HostAndDisk: max(l.BufferBytesPerHost/2, largestLease),
+		All:     max(l.BufferBytes, largestAllocation),
+		Host:    max(l.BufferBytesPerHost, largestAllocation),
+		Largest: largestAllocation,
 	}
 }

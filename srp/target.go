@@ -54,23 +54,34 @@ func (s *Server) SetTargets(list []Target) error {
 // every check. If the step fails, its error is returned and nothing changes; otherwise list is
 // applied. No host logs in meanwhile. Of the server's methods, the step may call only Status.
 func (s *Server) SetTargetsIf(list []Target, step func() error) error {
+	evicted, err := s.replaceTargets(list, step)
+	if err != nil {
+		return err
+	}
+	awaitEviction(evicted)
+	s.forgetOtherRules()
+	return nil
+}
+
+// replaceTargets returns the channels that it told to end.
+func (s *Server) replaceTargets(list []Target, step func() error) (evicted []*channel, err error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	targets, err := s.numberTargets(list)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := s.checkNoLUNSwapped(targets); err != nil {
-		return err
+		return nil, err
 	}
 	if err := step(); err != nil {
-		return err
+		return nil, err
 	}
 	announcePorts(s.targets, targets)
 	s.targets = targets
 
-	var evicted []*channel
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	for key, ses := range s.sessions {
 		s.tally(ses)
 		t := targets[key.target]
@@ -82,10 +93,8 @@ func (s *Server) SetTargetsIf(list []Target, step func() error) error {
 		ses.targetName, ses.ruleName = t.Name, rule.Name
 		ses.nexus.SetLUNs(rule.LUNs)
 	}
-	s.mu.Unlock()
-	logOut(evicted, farewell{cause: errors.New("its access was withdrawn"), grace: logoutGrace})
-	s.forgetOtherRules(targets)
-	return nil
+	askToEnd(evicted, loggingOut(iu.LogoutNoReason, errors.New("its access was withdrawn")))
+	return evicted, nil
 }
 
 // checkNoLUNSwapped matches each session anew, since another rule may come to decide for it.

@@ -11,7 +11,11 @@ import (
 	"github.com/srptd/srptd/scsi"
 )
 
-// state is how far a task has come. A command takes these steps in order, and skips those it has no need of.
+// state is what a task waits for. A command skips the steps that it has no need of:
+//
+//	waiting → fetchingTables → fetchingData → running → responding
+//
+// Task management goes from managing to responding.
 type state uint8
 
 const (
@@ -27,21 +31,33 @@ const (
 
 const statusBusy = 0x08
 
+// task is a command or a task management request, from its arrival until its response has left.
 type task struct {
 	scsi.Task
-	id    uint64
-	tag   uint64
-	slot  int
-	place int // in liveTasks
+	id        uint64 // of its work on the connection
+	tag       uint64 // the host's name for it
+	slot      int    // the receive slot that holds its request
+	openIndex int    // its place in openTasks
 
-	state   state
-	aborted bool
-	age     uint8      // watchdog ticks in this transfer
-	waiters []*barrier // for its RDMA to end
+	state         state
+	aborted       bool
+	transferTicks uint8        // how long the watchdog has seen this transfer last
+	awaitedBy     []*countdown // of task management that is answered once this transfer ends
 
 	out, in direction
 	queue   *queue // nil for task management
-	lease   buffer.Lease
+	memory  buffer.Allocation
+}
+
+func (t *task) beginTransfer(s state) { t.state, t.transferTicks = s, 0 }
+
+// abortable reports whether t is a command whose response has not been sent.
+func (t *task) abortable() bool {
+	switch t.state {
+	case waiting, fetchingTables, fetchingData, running:
+		return !t.aborted
+	}
+	return false
 }
 
 // transferring reports whether the connection may still touch the task's memory or the host's.
@@ -51,7 +67,7 @@ func (t *task) transferring() bool {
 
 func (t *task) attribute() attribute.Attribute { return attribute.Attribute(t.Attribute) }
 
-func (t *task) leaseSize() int { return t.out.leaseSize() + t.in.leaseSize() }
+func (t *task) bufferSize() int { return t.out.bufferSize() + t.in.bufferSize() }
 
 func (c *channel) newTask(tag uint64, slot int) *task {
 	if len(c.spare) == 0 {
@@ -62,13 +78,13 @@ func (c *channel) newTask(tag uint64, slot int) *task {
 	t := c.spare[len(c.spare)-1]
 	c.spare = c.spare[:len(c.spare)-1]
 	t.tag, t.slot, t.aborted = tag, slot, false
-	c.live.add(t)
+	c.open.add(t)
 	return t
 }
 
 func (t *task) giveBuffers() {
 	if t.queue != nil {
-		t.queue.buffers.Give(&t.lease)
+		t.queue.buffers.Give(&t.memory)
 	}
 }
 
@@ -101,12 +117,13 @@ func (c *channel) command(t *task, msg []byte) error {
 	return nil
 }
 
-func (c *channel) start(t *task) bool {
+// start gives t its buffers and moves it on, unless it must wait.
+func (c *channel) start(t *task) (started bool) {
 	if t.queue.fetching.Holds(t.attribute()) {
 		return false
 	}
-	if size := t.leaseSize(); size > 0 {
-		ok, err := t.queue.buffers.Take(size, &t.lease)
+	if size := t.bufferSize(); size > 0 {
+		ok, err := t.queue.buffers.Take(size, &t.memory)
 		if err != nil {
 			c.server.log.write(hclog.Error, c.session.peer, "no buffer for a command, which is answered BUSY", "error", err)
 			c.respond(t, &iu.Rsp{Status: statusBusy, OutResidual: int64(t.out.Length), InResidual: int64(t.in.Length)})
@@ -116,7 +133,7 @@ func (c *channel) start(t *task) bool {
 			return false
 		}
 	}
-	rest := cursor{segments: t.lease.Segments}
+	rest := cursor{segments: t.memory.Segments}
 	t.Out = t.out.assign(&rest, t.Out[:0])
 	t.In = t.in.assign(&rest, t.In[:0])
 	if t.out.Partial() || t.in.Partial() {
@@ -148,12 +165,12 @@ func (c *channel) fetchData(t *task) {
 
 func (c *channel) beginFetch(t *task, s state) {
 	t.queue.fetching.Add(t.attribute())
-	c.beginTransfer(t, s)
+	t.beginTransfer(s)
 }
 
 // transferred moves on a task whose RDMA has ended.
 func (c *channel) transferred(t *task) {
-	t.releaseWaiters()
+	t.transferEnded()
 	if t.state == responding {
 		c.recycle(t)
 		return
@@ -181,13 +198,16 @@ func (c *channel) tablesFetched(t *task) {
 
 func (c *channel) submit(t *task) {
 	t.state = running
-	if c.session.nexus.Submit(&t.Task) {
+	t.memory.SetInStore(true)
+	finished := c.session.nexus.Submit(&t.Task)
+	if finished {
 		c.finished(t)
 	}
 }
 
 // finished answers a task that the disk is done with.
 func (c *channel) finished(t *task) {
+	t.memory.SetInStore(false)
 	if t.aborted {
 		c.discard(t)
 		return
@@ -210,11 +230,11 @@ func (c *channel) finished(t *task) {
 
 // abort makes sure that the host hears no more of an open command and that it starts no more RDMA.
 func (c *channel) abort(t *task) {
-	if t.aborted || t.state == unused || t.state >= responding {
+	if !t.abortable() {
 		return
 	}
 	t.aborted = true
-	c.live.remove(t)
+	c.open.remove(t)
 	switch t.state {
 	case waiting:
 		t.queue.withdraw(t)

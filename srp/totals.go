@@ -1,10 +1,6 @@
 package srp
 
-import (
-	"maps"
-
-	"github.com/srptd/srptd/internal/iu"
-)
+import "maps"
 
 // RuleName names a Rule within a server.
 type RuleName struct{ Target, Rule string }
@@ -31,9 +27,11 @@ func (s *Server) tally(ses *session) {
 }
 
 // forgetOtherRules drops the totals of rules that no target has any more.
-func (s *Server) forgetOtherRules(targets map[iu.PortID]*target) {
+func (s *Server) forgetOtherRules() {
+	s.changing.Lock()
+	defer s.changing.Unlock()
 	present := map[RuleName]bool{}
-	for _, t := range targets {
+	for _, t := range s.targets {
 		for _, rule := range t.Rules {
 			present[RuleName{t.Name, rule.Name}] = true
 		}

@@ -18,7 +18,7 @@ type direction struct {
 // size is how much of the host's buffer a command can use. The disk refuses one that asks for more.
 func (d *direction) size() int { return int(min(d.Length, scsi.MaxTransfer)) }
 
-func (d *direction) leaseSize() int {
+func (d *direction) bufferSize() int {
 	switch {
 	case d.Format == iu.Immediate:
 		return 0
@@ -28,14 +28,14 @@ func (d *direction) leaseSize() int {
 	return buffer.RoundUp(d.size())
 }
 
-// assign takes leaseSize bytes from lease, and appends the data's buffers to vector.
-func (d *direction) assign(lease *cursor, vector [][]byte) [][]byte {
+// assign takes bufferSize bytes from memory, and appends the data's buffers to vector.
+func (d *direction) assign(memory *cursor, vector [][]byte) [][]byte {
 	if d.Format == iu.Immediate {
 		return append(vector, d.Data)
 	}
-	d.data = lease.takeChunks(d.size(), d.data[:0])
+	d.data = memory.takeChunks(d.size(), d.data[:0])
 	if d.Partial() {
-		d.tableSink = lease.takeChunks(int(d.Whole.Length), d.tableSink[:0])
+		d.tableSink = memory.takeChunks(int(d.Whole.Length), d.tableSink[:0])
 	}
 	for _, s := range d.data {
 		vector = append(vector, s.Bytes)
@@ -79,7 +79,8 @@ func transfer(post func(rdma.Segment, rdma.Remote, uint64), local []rdma.Segment
 			piece := ours.take(left)
 			left -= len(piece.Bytes)
 			var signal uint64
-			if size -= len(piece.Bytes); size == 0 {
+			size -= len(piece.Bytes)
+			if size == 0 {
 				signal = id
 			}
 			post(piece, rdma.Remote{Addr: theirs.Addr, Key: theirs.Key}, signal)
@@ -99,7 +100,8 @@ func (c *cursor) take(limit int) rdma.Segment {
 	s := c.segments[0]
 	end := min(c.offset+limit, len(s.Bytes))
 	piece := rdma.Segment{Bytes: s.Bytes[c.offset:end:end], Key: s.Key}
-	if c.offset = end; end == len(s.Bytes) {
+	c.offset = end
+	if end == len(s.Bytes) {
 		c.segments, c.offset = c.segments[1:], 0
 	}
 	return piece

@@ -1,5 +1,6 @@
-// Package buffer hands out registered memory for data transfers, within a cap for
-// the whole process and a share for each host and each disk.
+// Package buffer hands out registered memory for data transfers, within a limit for the whole
+// process and a share for each host and each disk. A reserve keeps every host and disk moving
+// when others have taken the rest and do not give it back.
 package buffer
 
 import (
@@ -10,76 +11,79 @@ import (
 	"github.com/srptd/srptd/internal/rdma"
 )
 
-// Limits are in bytes. The shares of a disk keep one that hangs from taking the others' memory.
+// Limits are in bytes.
 type Limits struct {
-	All, Host, Disk, HostAndDisk int64
+	All, Host int64
+	Largest   int64 // the most that one Take asks for; no share is smaller
 }
 
-// Pool is the memory that all connections draw on.
+// Pool is the memory that all connections draw on. Its lock guards everything in this
+// package that does not say otherwise, and is never held across a call to an adapter.
 type Pool struct {
-	limits Limits
-
 	mu      sync.Mutex
-	all     share
-	slabs   int
+	all     *share
 	shares  map[shareKey]*share
+	host    int        // each host's limit, in chunks
+	largest int        // in chunks
+	line    []*Account // those that wait, in arrival order
+	pass    uint64     // numbers the passes along the line, from 1
+
+	loans     []*loan // those that still count against a reserve
+	reviewer  *time.Timer
+	reviewing bool
+
 	domains map[rdma.Domain]*domain
-	waiting []*Account // in arrival order
-	scan    uint64     // counts calls of nextInLine
+	slabs   int
 	trimmer *time.Timer
-}
-
-// shareKey has a host, a disk or both.
-type shareKey struct {
-	host   rdma.Peer
-	byHost bool
-	disk   any
-	byDisk bool
-}
-
-// share counts chunks.
-type share struct {
-	key         shareKey
-	limit, used int
-	accounts    int
-	blockedIn   uint64 // the last scan in which an account had to wait for it
 }
 
 // Account is one connection's access to the pool for one disk. One goroutine uses it.
 type Account struct {
-	pool   *Pool
-	shares [4]*share // the narrowest first
-	domain *domain
-	wake   func()
-	wanted int // chunks that it waits for, or 0
+	pool             *Pool
+	pair, disk, host *share // pair is this host's share for this disk
+	domain           *domain
+	wake             func()
+
+	wanted  int   // the chunks that it is in line for, or 0
+	granted grant // what its turn brought, until Take collects it
+	asked   bool  // a Take has had to wait; only the account's goroutine uses this
 }
 
-// Lease is memory taken from an Account. It can be used again after Give.
-type Lease struct {
+// grant is chunks that are charged to an account's shares.
+type grant struct {
+	chunks int
+	loan   *loan // set if they are from the reserve
+}
+
+// Allocation is memory taken from an Account. It can be used again after Give.
+type Allocation struct {
 	Segments []rdma.Segment
 	runs     []run
-	chunks   int
+	grant
 }
 
-// NewPool returns a pool with no memory yet. Each limit must cover the largest Take.
+// NewPool returns a pool with no memory yet.
 func NewPool(limits Limits) *Pool {
-	return &Pool{
-		limits:  limits,
-		all:     share{limit: int(limits.All / ChunkSize)},
+	p := &Pool{
 		shares:  map[shareKey]*share{},
+		pass:    1,
+		host:    int(limits.Host / ChunkSize),
+		largest: int(limits.Largest / ChunkSize),
 		domains: map[rdma.Domain]*domain{},
 	}
+	p.all = &share{limit: int(limits.All / ChunkSize), least: p.largest}
+	return p
 }
 
-// Usage returns the bytes that are leased and the bytes that are mapped.
+// Usage returns the bytes that are taken and the bytes that are mapped.
 func (p *Pool) Usage() (used, mapped int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return int64(p.all.used) * ChunkSize, int64(p.slabs) * slabSize
 }
 
-// Open returns an account for a connection in d. Equal values of disk name one disk. The pool
-// calls wake, which must not block, when a Take that had to wait is worth trying again.
+// Open returns an account for a connection in d. Equal values of disk name one disk.
+// The pool calls wake, which must not block, when a Take that had to wait will succeed.
 func (p *Pool) Open(d rdma.Domain, host rdma.Peer, disk any, wake func()) *Account {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -87,124 +91,133 @@ func (p *Pool) Open(d rdma.Domain, host rdma.Peer, disk any, wake func()) *Accou
 		p.domains[d] = &domain{Domain: d}
 	}
 	p.domains[d].accounts++
-	return &Account{pool: p, domain: p.domains[d], wake: wake, shares: [...]*share{
-		p.join(shareKey{host: host, byHost: true, disk: disk, byDisk: true}, p.limits.HostAndDisk),
-		p.join(shareKey{disk: disk, byDisk: true}, p.limits.Disk),
-		p.join(shareKey{host: host, byHost: true}, p.limits.Host),
-		&p.all,
-	}}
+	a := &Account{pool: p, domain: p.domains[d], wake: wake}
+	a.host = p.join(shareKey{kind: ofHost, host: host}, p.host, nil)
+	a.disk = p.join(shareKey{kind: ofDisk, disk: disk}, 0, p.all)
+	a.pair = p.join(shareKey{kind: ofPair, host: host, disk: disk}, 0, a.host)
+	return a
 }
 
-func (p *Pool) join(key shareKey, limit int64) *share {
-	if p.shares[key] == nil {
-		p.shares[key] = &share{key: key, limit: int(limit / ChunkSize)}
-	}
-	p.shares[key].accounts++
-	return p.shares[key]
-}
-
-// Close ends an account whose leases have all been given back. A domain's last
+// Close ends an account that has given all its memory back. A domain's last
 // account takes its slabs with it, so that the adapter can be removed.
 func (a *Account) Close() {
-	p := a.pool
+	a.Withdraw()
+	p, d := a.pool, a.domain
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.leaveLine(a)
-	for _, s := range a.shares[:len(a.shares)-1] {
-		if s.accounts--; s.accounts == 0 {
-			delete(p.shares, s.key)
-		}
+	p.leave(a.pair)
+	p.leave(a.disk)
+	p.leave(a.host)
+	d.accounts--
+	last := d.accounts == 0
+	if last {
+		delete(p.domains, d.Domain)
 	}
-	if a.domain.accounts--; a.domain.accounts == 0 {
-		p.slabs -= a.domain.drop(func(*slab) bool { return true })
-		delete(p.domains, a.domain.Domain)
+	p.mu.Unlock()
+	if last {
+		p.freeSlabs(d, func(*slab) bool { return true })
 	}
 }
 
-// Take fills l with at least size bytes, all or nothing. If it returns false with no
+// Take fills m with at least size bytes, all or nothing. If it returns false with no
 // error, the account has a place in line until its next successful Take or Withdraw.
-func (a *Account) Take(size int, l *Lease) (bool, error) {
+func (a *Account) Take(size int, m *Allocation) (bool, error) {
 	p, chunks := a.pool, RoundUp(size)/ChunkSize
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.waiting) > 0 || slices.ContainsFunc(a.shares[:], func(s *share) bool { return !s.covers(chunks) }) {
-		if a.wanted == 0 {
-			p.waiting = append(p.waiting, a)
-		}
-		a.wanted = chunks
-		if next := p.nextInLine(); next != a {
-			if next != nil {
-				next.wake()
-			}
-			return false, nil
-		}
-		defer p.leaveLine(a)
+	if a.granted.chunks != chunks && a.wanted != chunks {
+		a.ask(chunks)
 	}
-	for a.domain.free < chunks {
-		if err := p.grow(a.domain); err != nil {
+	a.asked = a.granted.chunks == 0
+	if a.asked {
+		p.mu.Unlock()
+		return false, nil
+	}
+	m.grant, a.granted = a.granted, grant{}
+	missing := a.domain.take(chunks, m)
+	p.mu.Unlock()
+
+	for missing > 0 {
+		var err error
+		if missing, err = p.takeFromNewSlab(a.domain, missing, m); err != nil {
+			a.Give(m)
 			return false, err
 		}
 	}
-	a.domain.take(chunks, l)
-	a.charge(chunks)
 	return true, nil
+}
+
+// ask gets the account a grant or a place in line.
+func (a *Account) ask(chunks int) {
+	p := a.pool
+	a.refund(&a.granted) // it was for a command of another size
+	if len(p.line) == 0 && a.shortOf(chunks) == nil {
+		a.grant(chunks)
+		return
+	}
+	if a.wanted == 0 {
+		p.line = append(p.line, a)
+	}
+	a.wanted = chunks
+	p.serveLine(a)
 }
 
 // Withdraw gives up the account's place in line.
 func (a *Account) Withdraw() {
-	if a.wanted == 0 {
-		return
-	}
-	a.pool.mu.Lock()
-	defer a.pool.mu.Unlock()
-	a.pool.leaveLine(a)
-}
-
-// Give returns l's memory, if it has any.
-func (a *Account) Give(l *Lease) {
-	if l.chunks == 0 {
+	if !a.asked {
 		return
 	}
 	p := a.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	a.charge(-l.chunks)
-	a.domain.give(l)
-	p.wakeNext()
+	a.asked, a.wanted = false, 0
+	a.refund(&a.granted)
+	p.line = slices.DeleteFunc(p.line, func(other *Account) bool { return other == a })
+	p.serveLine(nil)
 }
 
-func (a *Account) charge(chunks int) {
-	for _, s := range a.shares {
-		s.used += chunks
+// Give returns m's memory, if it has any.
+func (a *Account) Give(m *Allocation) {
+	if m.chunks == 0 {
+		return
 	}
+	p := a.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a.domain.give(m)
+	a.refund(&m.grant)
+	p.serveLine(nil)
 }
 
-func (s *share) covers(chunks int) bool { return s.used+chunks <= s.limit }
-
-// nextInLine returns the account that may take memory now. One that must wait
-// holds up only the later accounts of the narrowest share that it waits for.
-func (p *Pool) nextInLine() *Account {
-	p.scan++
-	for _, a := range p.waiting {
-		i := slices.IndexFunc(a.shares[:], func(s *share) bool { return s.blockedIn == p.scan || !s.covers(a.wanted) })
-		if i < 0 {
-			return a
+// serveLine grants what it can, in arrival order, and wakes those served, except for the caller.
+// A grant is made here and not when the account comes for it, so one whose goroutine is stuck holds up nobody.
+func (p *Pool) serveLine(caller *Account) {
+	if len(p.line) == 0 {
+		return
+	}
+	left := p.line[:0]
+	for _, a := range p.line {
+		a.takeTurn()
+		if a.wanted > 0 {
+			left = append(left, a)
+		} else if a != caller {
+			a.wake()
 		}
-		a.shares[i].blockedIn = p.scan
 	}
-	return nil
+	clear(p.line[len(left):])
+	p.line = left
+	p.pass++
 }
 
-func (p *Pool) wakeNext() {
-	if next := p.nextInLine(); next != nil {
-		next.wake()
+// takeTurn serves the account if it can. If not, it holds up only the later accounts of the narrowest share that it is short of.
+func (a *Account) takeTurn() {
+	short := a.shortOf(a.wanted)
+	if short == nil {
+		a.grant(a.wanted)
+		return
 	}
-}
-
-func (p *Pool) leaveLine(a *Account) {
-	if i := slices.Index(p.waiting, a); i >= 0 {
-		p.waiting = slices.Delete(p.waiting, i, i+1)
-		a.wanted = 0
-		p.wakeNext()
+	if a.pair.used == 0 {
+		a.borrow()
+	}
+	if a.wanted > 0 {
+		short.closedIn = a.pool.pass
 	}
 }

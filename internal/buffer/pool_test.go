@@ -31,18 +31,20 @@ type client struct {
 }
 
 func newPool(all, host int64) *Pool {
-	return NewPool(Limits{All: all, Host: host, Disk: all, HostAndDisk: host})
+	return NewPool(Limits{All: all, Host: host, Largest: min(all, host)})
 }
 
-func open(p *Pool, d rdma.Domain, host uint64) *client {
+func open(p *Pool, d rdma.Domain, host uint64) *client { return openFor(p, d, host, 0) }
+
+func openFor(p *Pool, d rdma.Domain, host uint64, disk int) *client {
 	c := &client{}
-	c.Account = p.Open(d, rdma.Peer{GUID: host}, nil, func() { c.woken = true })
+	c.Account = p.Open(d, rdma.Peer{GUID: host}, disk, func() { c.woken = true })
 	return c
 }
 
-func (c *client) try(t *testing.T, chunks int, want bool) *Lease {
+func (c *client) try(t *testing.T, chunks int, want bool) *Allocation {
 	t.Helper()
-	l := &Lease{}
+	l := &Allocation{}
 	if got, err := c.Take(chunks*ChunkSize, l); got != want || err != nil {
 		t.Fatalf("Take(%d chunks) = %v, %v; want %v", chunks, got, err, want)
 	}
@@ -53,39 +55,45 @@ func TestAHostAtItsShareHoldsUpOnlyItself(t *testing.T) {
 	p, d := newPool(10*ChunkSize, 4*ChunkSize), &fakeDomain{}
 	first, second, other := open(p, d, 1), open(p, d, 1), open(p, d, 2)
 	held := first.try(t, 3, true)
-	first.try(t, 2, false)
+	first.try(t, 3, false)
 	second.try(t, 1, false) // it would fit, but came later
-	other.try(t, 4, true)
+	other.try(t, 1, true)
 
 	first.Give(held)
-	if !first.woken || second.woken {
-		t.Fatalf("woken: first %v, second %v; want only the first", first.woken, second.woken)
+	if !first.woken || !second.woken {
+		t.Fatalf("woken: first %v, second %v; want both", first.woken, second.woken)
 	}
-	first.try(t, 2, true)
-	if !second.woken {
-		t.Fatal("the second was not woken after the first was served")
-	}
-	second.try(t, 1, true)
+	second.try(t, 1, true) // without waiting for the first to come for its own
+	first.try(t, 3, true)
 }
 
-func TestADiskAtItsShareHoldsUpOnlyItself(t *testing.T) {
-	p, d := NewPool(Limits{All: 16 * ChunkSize, Host: 4 * ChunkSize, Disk: 3 * ChunkSize, HostAndDisk: 2 * ChunkSize}), &fakeDomain{}
-	to := func(host uint64, disk string) *client {
-		return &client{Account: p.Open(d, rdma.Peer{GUID: host}, disk, func() {})}
+func TestEachDiskGetsHalfOfWhatTheOthersLeave(t *testing.T) {
+	for name, c := range map[string]struct {
+		limits Limits
+		host   func(disk uint64) uint64
+	}{
+		"in all":    {Limits{All: 64 * ChunkSize, Host: 1 << 30}, func(disk uint64) uint64 { return disk }},
+		"of a host": {Limits{All: 1 << 30, Host: 64 * ChunkSize}, func(uint64) uint64 { return 1 }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p, d := NewPool(c.limits), &fakeDomain{}
+			for disk, chunks := range []int{32, 16, 8} {
+				hung := openFor(p, d, c.host(uint64(disk)), disk)
+				for range chunks {
+					hung.try(t, 1, true)
+				}
+				hung.try(t, 1, false)
+			}
+		})
 	}
-	to(1, "hung").try(t, 2, true)
-	to(1, "hung").try(t, 1, false)
-	to(2, "hung").try(t, 1, true)
-	to(2, "hung").try(t, 1, false)
-	to(1, "sound").try(t, 2, true)
-	to(2, "sound").try(t, 1, true)
 }
 
 func TestAFullPoolServesInArrivalOrder(t *testing.T) {
-	p, d := newPool(4*ChunkSize, 4*ChunkSize), &fakeDomain{}
-	holder, large, small := open(p, d, 1), open(p, d, 2), open(p, d, 3)
-	holder.try(t, 3, true)
-	large.try(t, 4, false)
+	p, d := newPool(6*ChunkSize, 6*ChunkSize), &fakeDomain{}
+	large, small := open(p, d, 1), open(p, d, 2)
+	large.try(t, 3, true)
+	small.try(t, 1, true)
+	large.try(t, 3, false)
 	small.try(t, 1, false)
 	large.Withdraw()
 	if !small.woken {
@@ -94,10 +102,46 @@ func TestAFullPoolServesInArrivalOrder(t *testing.T) {
 	small.try(t, 1, true)
 }
 
+func TestAGrantThatIsNotCollectedGoesBack(t *testing.T) {
+	p := newPool(4*ChunkSize, 4*ChunkSize)
+	c := open(p, &fakeDomain{}, 1)
+	for _, end := range []func(){c.Withdraw, func() { c.Give(c.try(t, 1, true)) }} {
+		held := c.try(t, 4, true)
+		c.try(t, 2, false)
+		c.Give(held)
+		end()
+		if used, _ := p.Usage(); used != 0 {
+			t.Fatalf("%d bytes are still taken", used)
+		}
+	}
+}
+
+// slowDomain's adapter does not answer until it is closed.
+type slowDomain chan struct{}
+
+func (d slowDomain) Register([]byte) (uint32, func(), error) {
+	<-d
+	return 0, func() {}, nil
+}
+
+func TestASlowAdapterHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, slow := newPool(1<<30, 1<<30), make(slowDomain)
+		defer close(slow)
+		go func() { _, _ = open(p, slow, 1).Take(1, &Allocation{}) }()
+		synctest.Wait()
+		if !p.mu.TryLock() {
+			t.Fatal("memory is registered under the pool's lock")
+		}
+		p.mu.Unlock()
+		open(p, &fakeDomain{}, 2).try(t, 1, true)
+	})
+}
+
 func TestAFailedRegistrationTakesNothing(t *testing.T) {
 	cause := errors.New("locked memory")
 	p := newPool(slabSize, slabSize)
-	if ok, err := open(p, &fakeDomain{err: cause}, 1).Take(1, &Lease{}); ok || !errors.Is(err, cause) {
+	if ok, err := open(p, &fakeDomain{err: cause}, 1).Take(1, &Allocation{}); ok || !errors.Is(err, cause) {
 		t.Fatalf("Take = %v, %v", ok, err)
 	}
 	if used, mapped := p.Usage(); used != 0 || mapped != 0 {
@@ -105,7 +149,7 @@ func TestAFailedRegistrationTakesNothing(t *testing.T) {
 	}
 }
 
-func TestIdleSlabsAreFreedAndLeasedOnesKept(t *testing.T) {
+func TestIdleSlabsAreFreedAndTakenOnesKept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, d := newPool(4*slabSize, 4*slabSize), &fakeDomain{}
 		c := open(p, d, 1)
@@ -113,7 +157,7 @@ func TestIdleSlabsAreFreedAndLeasedOnesKept(t *testing.T) {
 		c.Give(c.try(t, 3*slabChunks, true))
 		time.Sleep(3 * trimPeriod)
 		if _, mapped := p.Usage(); mapped != slabSize || d.registered != 1 {
-			t.Fatalf("mapped %d, registered %d; want the one leased slab", mapped, d.registered)
+			t.Fatalf("mapped %d, registered %d; want the one taken slab", mapped, d.registered)
 		}
 		c.Give(kept)
 		c.Close()
@@ -133,17 +177,17 @@ func TestAtTheCapOtherDomainsLoseTheirEmptySlabs(t *testing.T) {
 	}
 }
 
-func TestLeasesAreWholeAndNeverOverlap(t *testing.T) {
+func TestAllocationsAreWholeAndNeverOverlap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		p := newPool(1<<30, 1<<30)
 		c := open(p, &fakeDomain{}, 1)
-		leases, owned := make([]Lease, 8), map[uintptr]bool{}
-		mark := func(l *Lease, taken bool) (size int) {
+		allocations, owned := make([]Allocation, 8), map[uintptr]bool{}
+		mark := func(l *Allocation, taken bool) (size int) {
 			for _, s := range l.Segments {
 				for at := 0; at < len(s.Bytes); at += ChunkSize {
 					chunk := uintptr(unsafe.Pointer(&s.Bytes[at]))
 					if owned[chunk] == taken {
-						t.Fatalf("chunk %#x leased twice", chunk)
+						t.Fatalf("chunk %#x taken twice", chunk)
 					}
 					owned[chunk] = taken
 				}
@@ -151,16 +195,16 @@ func TestLeasesAreWholeAndNeverOverlap(t *testing.T) {
 			}
 			return size
 		}
-		for _, i := range rapid.SliceOf(rapid.IntRange(0, len(leases)-1)).Draw(t, "leases") {
-			mark(&leases[i], false)
-			c.Give(&leases[i])
+		for _, i := range rapid.SliceOf(rapid.IntRange(0, len(allocations)-1)).Draw(t, "allocations") {
+			mark(&allocations[i], false)
+			c.Give(&allocations[i])
 			size := rapid.IntRange(1, 3*slabSize).Draw(t, "size")
-			if ok, err := c.Take(size, &leases[i]); !ok || err != nil || mark(&leases[i], true) != RoundUp(size) {
+			if ok, err := c.Take(size, &allocations[i]); !ok || err != nil || mark(&allocations[i], true) != RoundUp(size) {
 				t.Fatalf("Take(%d) = %v, %v, or its size is wrong", size, ok, err)
 			}
 		}
-		for i := range leases {
-			c.Give(&leases[i])
+		for i := range allocations {
+			c.Give(&allocations[i])
 		}
 		c.Close()
 		if used, mapped := p.Usage(); used != 0 || mapped != 0 {

@@ -1,16 +1,18 @@
 package buffer
 
 import (
+	"maps"
 	"math"
 	"math/bits"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/srptd/srptd/internal/rdma"
 )
 
 const (
-	// ChunkSize is the unit in which memory is leased.
+	// ChunkSize is the unit in which memory is taken.
 	ChunkSize = 32 << 10
 
 	slabChunks = 64 // a bit of slab.free for each
@@ -43,13 +45,15 @@ type domain struct {
 	rdma.Domain
 	accounts int
 	slabs    []*slab
-	free     int
+
+	// freeing is held while slabs are deregistered, so that the last account's Close
+	// outlasts that work. It is taken before the pool's lock.
+	freeing sync.Mutex
 }
 
-// take leases the lowest free chunks, which keeps the busy memory small and lets later slabs go idle.
-func (d *domain) take(chunks int, l *Lease) {
-	d.free -= chunks
-	l.chunks = chunks
+// take adds up to chunks to m, and returns how many are missing. It takes the
+// lowest free ones, which keeps the busy memory small and lets later slabs go idle.
+func (d *domain) take(chunks int, m *Allocation) (missing int) {
 	for _, s := range d.slabs {
 		for s.free != 0 {
 			first := bits.TrailingZeros64(s.free)
@@ -57,72 +61,94 @@ func (d *domain) take(chunks int, l *Lease) {
 			mask := uint64(allFree) >> (slabChunks - count) << first
 			s.free &^= mask
 			s.recent = true
-			l.runs = append(l.runs, run{s, mask})
-			l.Segments = append(l.Segments, rdma.Segment{Bytes: s.mem[first*ChunkSize : (first+count)*ChunkSize], Key: s.key})
-			if chunks -= count; chunks == 0 {
-				return
+			m.runs = append(m.runs, run{s, mask})
+			m.Segments = append(m.Segments, rdma.Segment{Bytes: s.mem[first*ChunkSize : (first+count)*ChunkSize], Key: s.key})
+			chunks -= count
+			if chunks == 0 {
+				return 0
 			}
 		}
 	}
+	return chunks
 }
 
-func (d *domain) give(l *Lease) {
-	for _, r := range l.runs {
+func (d *domain) give(m *Allocation) {
+	for _, r := range m.runs {
 		r.slab.free |= r.mask
 	}
-	d.free += l.chunks
-	*l = Lease{Segments: l.Segments[:0], runs: l.runs[:0]}
+	m.Segments, m.runs = m.Segments[:0], m.runs[:0]
 }
 
-// drop frees the empty slabs that unwanted picks, and counts them.
-func (d *domain) drop(unwanted func(*slab) bool) int {
-	before := len(d.slabs)
-	d.slabs = slices.DeleteFunc(d.slabs, func(s *slab) bool {
-		if !unwanted(s) || s.free != allFree {
-			return false
-		}
-		s.deregister()
-		rdma.Unmap(s.mem)
-		d.free -= slabChunks
-		return true
-	})
-	return before - len(d.slabs)
-}
-
-// grow adds a slab to d. At the cap, other domains first lose their empty slabs.
-func (p *Pool) grow(d *domain) error {
-	if p.slabs*slabChunks >= p.all.limit {
-		for _, other := range p.domains {
-			p.slabs -= other.drop(func(*slab) bool { return other != d })
+// takeFromNewSlab is take after adding a slab to d. At the limit, other domains first lose their empty slabs.
+// Call it without the lock.
+func (p *Pool) takeFromNewSlab(d *domain, chunks int, m *Allocation) (missing int, err error) {
+	if _, mapped := p.Usage(); mapped >= int64(p.all.limit)*ChunkSize {
+		for _, other := range p.listDomains() {
+			if other != d {
+				p.freeSlabs(other, func(*slab) bool { return true })
+			}
 		}
 	}
 	mem, err := rdma.Map(slabSize)
 	if err != nil {
-		return err
+		return chunks, err
 	}
 	key, deregister, err := d.Register(mem)
 	if err != nil {
 		rdma.Unmap(mem)
-		return err
+		return chunks, err
 	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	d.slabs = append(d.slabs, &slab{mem: mem, key: key, deregister: deregister, free: allFree})
-	d.free += slabChunks
 	p.slabs++
 	if p.trimmer == nil {
 		p.trimmer = time.AfterFunc(trimPeriod, p.trim)
 	}
-	return nil
+	return d.take(chunks, m), nil
+}
+
+func (p *Pool) listDomains() []*domain {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Values(p.domains))
+}
+
+// freeSlabs frees the empty slabs of d that unwanted picks. Call it without the lock; unwanted runs with it.
+func (p *Pool) freeSlabs(d *domain, unwanted func(*slab) bool) {
+	d.freeing.Lock()
+	defer d.freeing.Unlock()
+
+	var kept, freed []*slab
+	p.mu.Lock()
+	for _, s := range d.slabs {
+		if s.free == allFree && unwanted(s) {
+			freed = append(freed, s)
+		} else {
+			kept = append(kept, s)
+		}
+	}
+	d.slabs = kept
+	p.slabs -= len(freed)
+	p.mu.Unlock()
+
+	for _, s := range freed {
+		s.deregister()
+		rdma.Unmap(s.mem)
+	}
 }
 
 func (p *Pool) trim() {
+	for _, d := range p.listDomains() {
+		p.freeSlabs(d, func(s *slab) bool { return !s.recent })
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, d := range p.domains {
-		p.slabs -= d.drop(func(s *slab) bool {
-			idle := !s.recent
+		for _, s := range d.slabs {
 			s.recent = false
-			return idle
-		})
+		}
 	}
 	if p.slabs == 0 {
 		p.trimmer = nil
