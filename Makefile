@@ -22,7 +22,7 @@ codecs  := $(wildcard ./mad ./ioc ./dm ./scsi ./internal/iu ./internal/login ./i
 scripts  = $(shell git grep -lE --untracked '^.(!/bin/(ba)?sh| shellcheck shell=)' -- ':!*.md' ':!*.go')
 
 .PHONY: build install run demo deb lint test test-api test-unit test-big-endian test-install test-lab bench fuzz clean cgo-packages
-.PHONY: soak soak-crash soak-hang soak-model soak-builtin soak-lab
+.PHONY: soak soak-crash soak-hang soak-model soak-builtin soak-idle soak-lab
 
 # With CGO_ENABLED=0 it needs no C library, and has only the built-in transport.
 build: $(if $(filter 0,$(CGO_ENABLED)),,cgo-packages)
@@ -88,7 +88,7 @@ fuzz: cgo-packages
 	done
 
 # The long forms of tests that are short in "make test": see docs/reliability.md.
-soak: soak-crash soak-hang soak-model soak-builtin soak-lab
+soak: soak-crash soak-hang soak-model soak-builtin soak-idle soak-lab
 
 long_test := go test -count 1 -v -timeout 0
 
@@ -103,6 +103,9 @@ soak-model: cgo-packages
 
 soak-builtin:
 	$(long_test) ./test/soak -run '^TestSoak$$' -soak.duration $(SOAK_MINUTES)m -soak.pause 10ms
+
+soak-idle:
+	test/lab/run TestAllIdleHostAnswersProbes -idle.duration 70s
 
 soak-lab:
 	LAB_TIMEOUT=$$(($(SOAK_LAB_MINUTES) * 60 + 600)) test/lab/run TestIBSoak -soak.duration $(SOAK_LAB_MINUTES)m
