@@ -78,7 +78,7 @@ func TestLUNMapChanges(t *testing.T) {
 	h.at(1).attentions()
 	h.Close()
 	h.SetLUNs(map[uint16]LUN{0: {Disk: a}})
-	if len(a.units)+len(b.units) != 0 {
+	if len(a.mappings)+len(b.mappings) != 0 {
 		t.Error("a closed nexus is still attached")
 	}
 }

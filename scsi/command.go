@@ -1,9 +1,12 @@
 package scsi
 
 import (
-	"encoding/binary"
 	"encoding/hex"
 	"strings"
+
+	"github.com/srptd/srptd/scsi/internal/field"
+	"github.com/srptd/srptd/scsi/internal/reservation"
+	"github.com/srptd/srptd/scsi/internal/sense"
 )
 
 // command is a row of the opcode table. The dispatcher makes the shared checks from it.
@@ -13,9 +16,11 @@ type command struct {
 	// code and any service action. It gives the CDB's length too.
 	usage  string
 	flags  flags
-	access access
+	access reservation.Access
 	class  class
 	lane   laneID
+
+	accessBy func(cdb []byte) reservation.Access // if set, replaces access
 
 	decode func(*Task) error // if set, checks the CDB and sets Task.blocks, under the disk's lock
 	try    func(*Task) bool  // if set, does the command without blocking, or reports that it could not
@@ -43,23 +48,35 @@ func (c *command) has(f flags) bool { return c.flags&f != 0 }
 
 func (c *command) opcode() byte { return c.mask[0] }
 
-func (c *command) action() byte {
+func (c *command) cdbLength() int { return len(c.mask) }
+
+func (c *command) action() uint64 {
 	if c.has(hasAction) {
-		return c.mask[1] & actionMask
+		return serviceAction.Get(c.mask)
 	}
 	return 0
 }
 
-func (c *command) unsupported() error {
-	if c.has(hasAction) {
-		return badField(1)
+func (c *command) accessFor(cdb []byte) reservation.Access {
+	if c.accessBy != nil {
+		return c.accessBy(cdb)
 	}
-	return invalidOpcode
+	return c.access
 }
 
-const (
-	actionMask = 0x1f
-	controlACA = 0x04 // in a CDB's last byte
+// mayNotBlock reports whether c is worth trying on the submitter's goroutine.
+func (c *command) mayNotBlock() bool { return c.lane == noLane || c.try != nil }
+
+func (c *command) unsupported() error {
+	if c.has(hasAction) {
+		return sense.BadField(serviceAction)
+	}
+	return sense.InvalidOpcode
+}
+
+var (
+	serviceAction = field.Bits(1, 4, 0)
+	naca          = field.Bit(0, 2) // in the CONTROL byte, a CDB's last
 )
 
 // commandTable lists the commands under each operation code.
@@ -78,35 +95,19 @@ func newCommandTable(rows []command) *commandTable {
 // find returns the command that cdb asks for, and has room for.
 func (table *commandTable) find(cdb []byte) (*command, error) {
 	if len(cdb) == 0 || table[cdb[0]] == nil {
-		return nil, invalidOpcode
+		return nil, sense.InvalidOpcode
 	}
 	for _, c := range table[cdb[0]] {
-		last := len(c.mask) - 1
+		control := c.cdbLength() - 1
 		switch {
-		case len(cdb) <= last:
-			return nil, invalidFieldInCDB
-		case c.has(hasAction) && cdb[1]&actionMask != c.action():
-		case cdb[last]&controlACA != 0:
-			return nil, badField(last)
+		case len(cdb) <= control:
+			return nil, sense.InvalidFieldInCDB
+		case c.has(hasAction) && serviceAction.Get(cdb) != c.action():
+		case naca.IsSet(cdb[control:]):
+			return nil, sense.BadField(naca.Plus(control))
 		default:
 			return c, nil
 		}
 	}
-	return nil, badField(1)
-}
-
-func be16(b []byte) uint32 { return uint32(binary.BigEndian.Uint16(b)) }
-func be32(b []byte) uint32 { return binary.BigEndian.Uint32(b) }
-func be64(b []byte) uint64 { return binary.BigEndian.Uint64(b) }
-
-func put16(b []byte, v int)    { binary.BigEndian.PutUint16(b, uint16(v)) }
-func put32(b []byte, v uint32) { binary.BigEndian.PutUint32(b, v) }
-func put64(b []byte, v uint64) { binary.BigEndian.PutUint64(b, v) }
-
-// bit returns mask if set, and otherwise zero.
-func bit(set bool, mask byte) byte {
-	if set {
-		return mask
-	}
-	return 0
+	return nil, sense.BadField(serviceAction)
 }

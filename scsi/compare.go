@@ -1,6 +1,12 @@
 package scsi
 
-import "bytes"
+import (
+	"bytes"
+	"errors"
+
+	"github.com/srptd/srptd/scsi/internal/field"
+	"github.com/srptd/srptd/scsi/internal/sense"
+)
 
 // chunkBytes is how much a long command does between looks at whether it was aborted. It bounds its memory too.
 const chunkBytes = 256 << 10
@@ -11,26 +17,15 @@ func (t *Task) scan(visit func(chunk []byte, at int) error) error {
 	buffer := make([]byte, min(length, chunkBytes))
 	for at := 0; at < length; at += len(buffer) {
 		if t.aborted.Load() {
-			return errAborted
+			return sense.TaskAborted
 		}
 		chunk := buffer[:min(len(buffer), length-at)]
-		if err := t.view.medium.read([][]byte{chunk}, t.offset()+int64(at)); err != nil {
+		if err := t.view.medium.Read([][]byte{chunk}, t.offset()+int64(at)); err != nil {
 			return err
 		}
 		if err := visit(chunk, at); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// dataOut returns the data-out from at on, up to limit bytes or the end of a buffer.
-func (t *Task) dataOut(at, limit int) []byte {
-	for _, b := range t.Out {
-		if at < len(b) {
-			return b[at:min(len(b), at+limit)]
-		}
-		at -= len(b)
 	}
 	return nil
 }
@@ -41,9 +36,10 @@ func (t *Task) compare(period int) error {
 		for len(chunk) > 0 {
 			want := t.dataOut(at%period, min(len(chunk), period-at%period))
 			if !bytes.HasPrefix(chunk, want) {
-				for i := range want { // which may have changed, and match by now
+				// The host can change want meanwhile, so the difference may be gone.
+				for i := range want {
 					if chunk[i] != want[i] {
-						return miscompare.at(uint64(at + i))
+						return sense.Miscompare.At(uint64(at + i))
 					}
 				}
 			}
@@ -64,13 +60,13 @@ const (
 	checkAgainstOneBlock
 )
 
-func (t *Task) byteCheck() byte { return t.CDB[1] >> 1 & 0x03 }
+var bytChk = field.Bits(1, 2, 1)
 
 func decodeVerify(t *Task) error {
 	if err := decodeTransfer(t); err != nil {
 		return err
 	}
-	switch t.byteCheck() {
+	switch bytChk.Get(t.CDB) {
 	case checkMedium:
 		return nil
 	case checkAllBytes:
@@ -78,54 +74,46 @@ func decodeVerify(t *Task) error {
 	case checkAgainstOneBlock:
 		return t.need(min(t.length(), t.blockSize()))
 	}
-	return badField(1)
+	return sense.BadField(bytChk)
 }
 
 func verify(t *Task) error {
-	if err := t.view.medium.flush(); err != nil { // it is the medium that is to be verified, not the cache
+	if err := t.view.medium.Flush(); err != nil { // it is the medium that is to be verified, not the cache
 		return err
 	}
-	if t.byteCheck() == checkMedium {
+	if bytChk.Get(t.CDB) == checkMedium {
 		return t.readBack()
 	}
 	return t.compare(t.Consumed)
 }
 
 func decodeWriteAndVerify(t *Task) error {
-	if t.byteCheck() > checkAllBytes {
-		return badField(1)
+	if bytChk.Get(t.CDB) > checkAllBytes {
+		return sense.BadField(bytChk)
 	}
 	return decodeWrite(t)
 }
 
 func writeAndVerify(t *Task) error {
-	if t.blocks.count == 0 {
+	if t.blocks.Count == 0 {
 		return nil
 	}
-	if err := t.view.medium.write(t.prefix(t.Out, t.length()), t.offset(), true); err != nil {
+	if err := t.view.medium.Write(t.prefix(t.Out, t.length()), t.offset(), true); err != nil {
 		return err
 	}
-	if t.byteCheck() == checkMedium {
+	if bytChk.Get(t.CDB) == checkMedium {
 		return t.readBack()
 	}
 	return t.compare(t.length())
 }
 
+const maxCompareAndWrite = 255 // blocks
+
 func decodeCompareAndWrite(t *Task) error {
-	e, countAt := t.cdbExtent()
-	if err := t.claim(e, countAt, maxCompareAndWrite*t.blockSize()); err != nil {
+	if err := t.decodeBlocks(maxCompareAndWrite * t.blockSize()); err != nil {
 		return err
 	}
-	return t.needExactly(2*t.length(), countAt)
-}
-
-// needExactly is for commands where more data than expected means that the host meant something else.
-func (t *Task) needExactly(n, fieldAt int) error {
-	if t.need(n) != nil || total(t.Out) != n {
-		t.Consumed = 0
-		return badField(fieldAt)
-	}
-	return nil
+	return t.needExactly(2*t.length(), t.transferLength())
 }
 
 func compareAndWrite(t *Task) error {
@@ -134,14 +122,18 @@ func compareAndWrite(t *Task) error {
 		return err
 	}
 	if t.aborted.Load() {
-		return errAborted
+		return sense.TaskAborted
 	}
 	var replacement [][]byte
 	for at := n; at < 2*n; {
 		b := t.dataOut(at, 2*n-at)
 		replacement, at = append(replacement, b), at+len(b)
 	}
-	return t.view.medium.write(replacement, t.offset(), t.durable())
+	err := t.view.medium.Write(replacement, t.offset(), t.durable())
+	if errors.Is(err, sense.Busy) { // the blocks may have changed, and a second try would then miscompare
+		return sense.WriteError
+	}
+	return err
 }
 
 func orWrite(t *Task) error {
@@ -152,23 +144,24 @@ func orWrite(t *Task) error {
 				done++
 			}
 		}
-		return t.view.medium.write([][]byte{chunk}, t.offset()+int64(at), false)
+		return t.view.medium.Write([][]byte{chunk}, t.offset()+int64(at), false)
 	})
 	if err != nil || !t.durable() {
 		return err
 	}
-	return t.view.medium.flush()
+	return t.view.medium.Flush()
 }
 
 // decodePrefetch takes as much of the range as one read could. GOOD promises no more than that.
 func decodePrefetch(t *Task) error {
-	e, _ := t.cdbExtent()
+	e := t.cdbExtent()
 	if err := t.view.checkRange(e); err != nil {
 		return err
 	}
-	if e.count == 0 {
-		e.count = t.view.capacity - e.start
+	if e.Count == 0 {
+		e.Count = t.view.capacity - e.Start
 	}
-	t.blocks = extent{e.start, min(e.count, uint64(MaxTransfer/t.blockSize()))}
+	e.Count = min(e.Count, uint64(MaxTransfer/t.blockSize()))
+	t.blocks = e
 	return nil
 }

@@ -2,33 +2,40 @@ package scsi
 
 import (
 	"cmp"
-	"sync"
+	"context"
+
+	"github.com/srptd/srptd/scsi/internal/reservation"
+	"github.com/srptd/srptd/scsi/internal/sense"
+	"github.com/srptd/srptd/scsi/internal/taskset"
 )
 
 func extendedCopy(t *Task) error {
-	length := be32(t.CDB[10:])
+	length := allocationLength16.Get(t.CDB)
 	if length == 0 {
 		return nil
 	}
 	if length < copyHeaderLength || length > copyHeaderLength+maxCopyList {
-		return parameterListLength
+		return sense.ParameterListLength
 	}
 	list, err := t.parameters(int(length))
 	if err != nil {
 		return err
 	}
 	segments, err := parseCopyList(t.nexus, list)
-	progress := &copyStatus{listID: list[0]}
-	if usage := listUsage(list); usage != noListID {
-		err = cmp.Or(t.unit.replaceCopyStatus(progress, err == nil && usage == holdResults), err)
+	progress := &copyStatus{listID: listIdentifier.Get(list)}
+	if usage := listIDUsage.Get(list); usage != noListID {
+		err = cmp.Or(t.mapping.replaceCopyStatus(progress, err == nil && usage == holdResults), err)
 	}
 	if err != nil {
 		return err
 	}
-	defer t.announceAll(segments)()
+
+	ctx, cancel := t.untilAborted()
+	defer cancel()
+	defer claimDestinations(segments)()
 	for _, s := range segments {
 		progress.segments.Add(1)
-		if err := t.copySegment(s); err != nil {
+		if err := s.copy(ctx); err != nil {
 			progress.state.Store(copyFailed)
 			return err
 		}
@@ -38,65 +45,74 @@ func extendedCopy(t *Task) error {
 	return nil
 }
 
-// announceAll claims what the segments will write until end is called, or t is aborted: one that hangs
-// on its source must not hold its destination for ever.
-func (t *Task) announceAll(segments []segment) (end func()) {
-	var ends []func()
-	for _, s := range segments {
-		ends = append(ends, s.to.announce(s.toOffset, s.length))
+// claimDestinations holds other nexuses' later writes to the blocks that the segments will write, until end
+// is called. Otherwise a copy that is stuck on a silent path could land on what its host has since written by another.
+func claimDestinations(segments []segment) (end func()) {
+	claims := make([]taskset.Entry[*Task], len(segments))
+	for i, s := range segments {
+		tasks := &s.to.disk.tasks
+		demand := taskset.Demand{Nexus: &s.to.path, Placement: taskset.Claim, Blocks: s.to.disk.extent(s.toOffset, s.length), Writes: true}
+		tasks.locked(func() { tasks.set.Add(&claims[i], nil, demand) })
 	}
-	end = sync.OnceFunc(func() {
-		for _, end := range ends {
-			end()
+	return func() {
+		for i, s := range segments {
+			tasks := &s.to.disk.tasks
+			tasks.locked(func() { tasks.set.Remove(&claims[i]) })
 		}
-	})
-	d := t.unit.disk
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if t.onAbort = end; t.aborted.Load() {
-		go end()
 	}
-	return end
 }
 
-// copySegment holds blocks on one disk at a time, a chunk's worth. Each access meets
-// the reservations and write protection that a READ or WRITE from the caller would.
-func (t *Task) copySegment(s segment) error {
-	reading := &command{flags: usesMedium, access: readers}
-	// Being atomic, a write that is under way when t is aborted still keeps later commands behind it.
-	writing := &command{flags: usesMedium | writes | atomicAccess}
-	backwards := s.from.disk == s.to.disk && s.fromOffset < s.toOffset && s.toOffset < s.fromOffset+s.length
+func (d *Disk) extent(offset, length int64) taskset.Extent {
+	size := int64(d.blockSize)
+	return taskset.Extent{Start: uint64(offset / size), Count: uint64(length / size)}
+}
 
+// copy holds blocks on one disk at a time, a chunk's worth. Each access meets
+// the reservations and write protection that a READ or WRITE from the caller would.
+func (s segment) copy(ctx context.Context) error {
+	backwards := s.from.disk == s.to.disk && s.fromOffset < s.toOffset && s.toOffset < s.fromOffset+s.length
 	buffer := make([]byte, min(s.length, chunkBytes))
 	for done := int64(0); done < s.length; done += chunkBytes {
 		chunk, at := buffer[:min(chunkBytes, s.length-done)], done
 		if backwards {
 			at = s.length - done - int64(len(chunk))
 		}
-		err := s.from.lease(reading, s.fromOffset+at, len(chunk), func(v *view) error {
-			return v.medium.read([][]byte{chunk}, s.fromOffset+at)
-		})
-		if err == nil {
-			err = s.to.lease(writing, s.toOffset+at, len(chunk), func(v *view) error {
-				if t.aborted.Load() {
-					return errAborted
-				}
-				return v.writeSparsely(chunk, s.toOffset+at)
-			})
+		err := s.from.access(ctx, s.fromOffset+at, chunk, command{flags: usesMedium, access: reservation.Readers, run: func(t *Task) error {
+			return t.view.medium.Read([][]byte{chunk}, t.offset())
+		}})
+		if err != nil {
+			return err
 		}
-		if err == notReady || err == noSuchUnit { //nolint:errorlint // outcomes are never wrapped
-			return copyTargetNotReachable
-		} else if err != nil {
+		// The write is atomic so that, until an abort of the copy has reached it, it keeps later commands behind it.
+		err = s.to.access(ctx, s.toOffset+at, chunk, command{flags: usesMedium | writes | atomicAccess, run: func(t *Task) error {
+			if ctx.Err() != nil {
+				return sense.TaskAborted
+			}
+			return t.writeSparsely(chunk)
+		}})
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// writeSparsely keeps the copy of a thin disk thin.
-func (v *view) writeSparsely(chunk []byte, offset int64) error {
-	if v.unmappedReadsZero() && v.cachesWrites() && allZero(chunk) {
-		return v.medium.discard(offset, int64(len(chunk)))
+// access runs c on the blocks that chunk covers, as a task of m's disk.
+func (m *mapping) access(ctx context.Context, offset int64, chunk []byte, c command) error {
+	c.lane = ioLane
+	t := &Task{role: copyAccess, mapping: m, command: &c, blocks: m.disk.extent(offset, int64(len(chunk)))}
+	err := t.runAndWait(ctx)
+	// These would be taken for the state of the disk that got the command. BUSY would say that nothing was copied.
+	if status, data := sense.Of(err); status == sense.Busy || data.Key() == sense.KeyNotReady || data.Condition == sense.NoSuchLUN {
+		return sense.CopyTargetNotReachable
 	}
-	return v.medium.write([][]byte{chunk}, offset, !v.cachesWrites())
+	return err
+}
+
+// writeSparsely keeps the copy of a thin disk thin.
+func (t *Task) writeSparsely(chunk []byte) error {
+	if t.view.unmappedReadsZero() && t.cachesWrites() && allZero(chunk) {
+		return t.view.medium.Discard(t.offset(), int64(len(chunk)))
+	}
+	return t.view.medium.Write([][]byte{chunk}, t.offset(), !t.cachesWrites())
 }

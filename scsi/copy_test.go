@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+
+	"github.com/srptd/srptd/scsi/internal/reservation"
 )
 
 func copySegment(from, fromLBA, to, toLBA, count int) []byte {
@@ -14,7 +16,7 @@ func copySegment(from, fromLBA, to, toLBA, count int) []byte {
 func copying(targets []*Disk, segments ...[]byte) call {
 	list := unhex("00 18 %04x 00000000 %08x 00000000", 32*len(targets), 28*len(segments))
 	for _, d := range targets {
-		list = append(list, unhex("e4 00 0000 01 03 00 10 %x 00000000 00 %06x", d.naa, d.blockSize)...)
+		list = append(list, unhex("e4 00 0000 01 03 00 10 %x 00000000 00 %06x", d.NAA(), d.blockSize)...)
 	}
 	list = append(list, slices.Concat(segments...)...)
 	return cmd("83 00 0000000000000000 %08x 00 00", len(list)).sending(list)
@@ -64,10 +66,10 @@ func TestCopyReachesOnlyWhatTheCallerMay(t *testing.T) {
 
 	h.SetLUNs(map[uint16]LUN{0: {Disk: mine}, 1: {Disk: theirs}})
 	owner.must(register(0, 1))
-	owner.must(reserving(1, writeExclusive))
+	owner.must(reserving(1, reservation.WriteExclusive))
 	h.expect(out, conflict)
 	h.must(in)
-	owner.must(preempting(1, 1, exclusiveAccess))
+	owner.must(preempting(1, 1, reservation.ExclusiveAccess))
 	h.expect(in, conflict)
 	owner.gets(read10(0, 1), blocksOf(1, 1))
 }

@@ -1,8 +1,10 @@
 package scsi
 
 import (
-	"bytes"
-	"slices"
+	"github.com/srptd/srptd/scsi/internal/field"
+	"github.com/srptd/srptd/scsi/internal/inquiry"
+	"github.com/srptd/srptd/scsi/internal/sense"
+	"github.com/srptd/srptd/scsi/internal/taskset"
 )
 
 // Limits of EXTENDED COPY, which RECEIVE COPY RESULTS announces.
@@ -27,30 +29,39 @@ const (
 	noListID    = 3
 )
 
+// Its header, and the first byte of each descriptor.
+var (
+	listIdentifier    = field.Byte(0)
+	listIDUsage       = field.Bits(1, 4, 3)
+	targetListLength  = field.Bytes(2, 2)
+	segmentListLength = field.Bytes(8, 4)
+	inlineDataLength  = field.Bytes(12, 4)
+
+	descriptorType = field.Byte(0)
+)
+
 // segment is one checked copy, in bytes.
 type segment struct {
-	from, to             *unit
+	from, to             *mapping
 	fromOffset, toOffset int64
 	length               int64
 }
 
-func listUsage(list []byte) byte { return list[1] >> 3 & 0x03 }
-
 // parseCopyList checks all of a list, so that a bad one copies nothing.
 func parseCopyList(n *Nexus, list []byte) ([]segment, error) {
-	targetBytes, segmentBytes, inlineBytes := uint64(be16(list[2:])), uint64(be32(list[8:])), uint64(be32(list[12:]))
-	switch usage := listUsage(list); {
+	targetBytes, segmentBytes, inlineBytes := targetListLength.Get(list), segmentListLength.Get(list), inlineDataLength.Get(list)
+	switch usage := listIDUsage.Get(list); {
 	case copyHeaderLength+targetBytes+segmentBytes+inlineBytes > uint64(len(list)):
-		return nil, parameterListLength
-	case usage == reservedUse, usage == noListID && list[0] != 0:
-		return nil, badParameter(1)
+		return nil, sense.ParameterListLength
+	case usage == reservedUse, usage == noListID && listIdentifier.IsSet(list):
+		return nil, sense.BadParameter(listIDUsage)
 	case inlineBytes != 0:
-		return nil, badParameter(12)
+		return nil, sense.BadParameter(inlineDataLength)
 	case targetBytes > maxCopyTargets*copyTargetLength:
-		return nil, tooManyCopyTargets
+		return nil, sense.TooManyCopyTargets
 	}
 
-	var targets []*unit
+	var targets []*mapping
 	at, end := copyHeaderLength, copyHeaderLength+int(targetBytes)
 	for ; at < end; at += copyTargetLength {
 		target, err := parseCopyTarget(n, list[at:end], at)
@@ -60,7 +71,7 @@ func parseCopyList(n *Nexus, list []byte) ([]segment, error) {
 		targets = append(targets, target)
 	}
 	if segmentBytes > maxSegments*segmentLength {
-		return nil, tooManySegments
+		return nil, sense.TooManySegments
 	}
 	var segments []segment
 	for end += int(segmentBytes); at < end; at += segmentLength {
@@ -74,78 +85,88 @@ func parseCopyList(n *Nexus, list []byte) ([]segment, error) {
 }
 
 // parseCopyTarget looks only among the caller's own LUNs. It returns nil for any other disk, which is an error once a segment uses it.
-func parseCopyTarget(n *Nexus, b []byte, at int) (*unit, error) {
-	const nullBit, deviceTypeMask, designatorAt, maxDesignator = 0x20, 0x1f, 4, 20
+func parseCopyTarget(n *Nexus, b []byte, at int) (*mapping, error) {
+	const designationAt, maxDesignator = 4, 20
+	var (
+		nul              = field.Bit(1, 5)
+		deviceType       = field.Bits(1, 4, 0) // SPC-4 has the LU ID TYPE beside it ignored
+		designatorLength = inquiry.DesignatorLength.Plus(designationAt)
+		blockLength      = field.Bytes(29, 3)
+	)
 	switch {
-	case b[0] != identificationTarget:
-		return nil, unsupportedCopyTarget
+	case descriptorType.Get(b) != identificationTarget:
+		return nil, sense.UnsupportedCopyTarget
 	case len(b) < copyTargetLength:
-		return nil, parameterListLength
-	case b[1]&deviceTypeMask != 0: // SPC-4 has the LU ID TYPE beside it ignored
-		return nil, badParameter(at + 1)
-	case b[1]&nullBit != 0:
+		return nil, sense.ParameterListLength
+	case deviceType.IsSet(b):
+		return nil, sense.BadParameter(deviceType.Plus(at))
+	case nul.IsSet(b):
 		return nil, nil
-	case b[designatorAt+3] > maxDesignator:
-		return nil, badParameter(at + designatorAt + 3)
+	case designatorLength.Get(b) > maxDesignator:
+		return nil, sense.BadParameter(designatorLength.Plus(at))
 	}
-	wanted := designator(b[designatorAt]&0x0f, b[designatorAt+1]&0x3f, b[designatorAt+4:][:b[designatorAt+3]])
-	var found *unit
-	for _, u := range *n.units.Load() {
-		named := slices.ContainsFunc(u.disk.unitDesignators(), func(d []byte) bool { return bytes.Equal(d, wanted) })
-		if named && (found == nil || found.readOnly.Load()) {
-			found = u
+	var found *mapping
+	for _, m := range *n.mappings.Load() {
+		if m.disk.identity.IsNamedBy(b[designationAt:]) && (found == nil || found.readOnly.Load()) {
+			found = m
 		}
 	}
-	if blockSize := int(be32(b[28:]) & 0xffffff); found != nil && blockSize != 0 && blockSize != found.disk.blockSize {
-		return nil, badParameter(at + 29)
+	if found != nil && blockLength.IsSet(b) && blockLength.Int(b) != found.disk.blockSize {
+		return nil, sense.BadParameter(blockLength.Plus(at))
 	}
 	return found, nil
 }
 
-func parseSegment(targets []*unit, b []byte, at int) (segment, error) {
-	const countsDestinationBit = 0x02
+func parseSegment(targets []*mapping, b []byte, at int) (segment, error) {
+	var (
+		dc               = field.Bit(1, 1) // the blocks are counted at the destination
+		descriptorLength = field.Bytes(2, 2)
+		sourceIndex      = field.Bytes(4, 2)
+		destinationIndex = field.Bytes(6, 2)
+		numberOfBlocks   = field.Bytes(10, 2)
+		sourceLBA        = field.Bytes(12, 8)
+		destinationLBA   = field.Bytes(20, 8)
+	)
 	switch {
-	case b[0] != blockToBlockSegment:
-		return segment{}, unsupportedSegment
+	case descriptorType.Get(b) != blockToBlockSegment:
+		return segment{}, sense.UnsupportedSegment
 	case len(b) < segmentLength:
-		return segment{}, parameterListLength
-	case be16(b[2:]) != segmentLength-4:
-		return segment{}, badParameter(at + 2)
+		return segment{}, sense.ParameterListLength
+	case descriptorLength.Get(b) != segmentLength-4:
+		return segment{}, sense.BadParameter(descriptorLength.Plus(at))
+	case max(sourceIndex.Int(b), destinationIndex.Int(b)) >= len(targets):
+		return segment{}, sense.UnreachableCopyTarget
 	}
-	from, to := int(be16(b[4:])), int(be16(b[6:]))
-	if max(from, to) >= len(targets) {
-		return segment{}, unreachableCopyTarget
-	}
-	s := segment{from: targets[from], to: targets[to]}
+	s := segment{from: targets[sourceIndex.Int(b)], to: targets[destinationIndex.Int(b)]}
 	if s.from == nil || s.to == nil {
-		return segment{}, copyTargetNotReachable
+		return segment{}, sense.CopyTargetNotReachable
 	}
 	counted := s.from
-	if b[1]&countsDestinationBit != 0 {
+	if dc.IsSet(b) {
 		counted = s.to
 	}
-	s.length = int64(be16(b[10:])) * int64(counted.disk.blockSize)
+	s.length = int64(numberOfBlocks.Get(b)) * int64(counted.disk.blockSize)
 	if s.length > maxSegmentBytes {
-		return segment{}, badParameter(at + 10)
+		return segment{}, sense.BadParameter(numberOfBlocks.Plus(at))
 	}
 	var err error
-	if s.fromOffset, err = s.from.disk.locate(be64(b[12:]), s.length); err != nil {
+	if s.fromOffset, err = s.from.locate(sourceLBA.Get(b), s.length); err != nil {
 		return segment{}, err
 	}
-	s.toOffset, err = s.to.disk.locate(be64(b[20:]), s.length)
+	s.toOffset, err = s.to.locate(destinationLBA.Get(b), s.length)
 	return s, err
 }
 
 // locate checks one end of a segment, and returns its offset.
-func (d *Disk) locate(lba uint64, length int64) (int64, error) {
-	v, size := d.currentView(), int64(d.blockSize)
+func (m *mapping) locate(lba uint64, length int64) (int64, error) {
+	v, size := m.disk.view.Load(), int64(m.disk.blockSize)
 	switch {
-	case v.medium == nil:
-		return 0, copyTargetNotReachable
+	case !v.ready():
+		return 0, sense.CopyTargetNotReachable
 	case length%size != 0:
-		return 0, inexactSegment
-	case v.checkRange(extent{lba, uint64(length / size)}) != nil:
-		return 0, copyAborted
+		return 0, sense.InexactSegment
+	case v.checkRange(taskset.Extent{Start: lba, Count: uint64(length / size)}) != nil:
+		return 0, sense.CopyAborted
 	}
 	return int64(lba) * size, nil
 }

@@ -1,6 +1,7 @@
 package scsi
 
 import (
+	"encoding/binary"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -26,7 +27,7 @@ func TestCompareSurvivesChangingData(t *testing.T) {
 	h := connect(t, hostID(1), newDisk(t, newModel(512), DiskOptions{}))
 	for range 100 {
 		r := h.do(cmd("2f 02 00000000 00 0200 00").sending(out))
-		if r.String() != good && (r.String() != "0e/1d/00" || be32(r.Sense()[3:]) != chunkBytes-1) {
+		if r.String() != good && (r.String() != "0e/1d/00" || binary.BigEndian.Uint32(r.Sense()[3:]) != chunkBytes-1) {
 			t.Fatalf("%s with sense %x, want good or a miscompare at the last byte", r, r.Sense())
 		}
 	}

@@ -2,16 +2,16 @@ package scsi
 
 import (
 	"bytes"
-	"encoding/binary"
-	"hash/crc32"
 	"testing"
+
+	"github.com/srptd/srptd/scsi/internal/sense"
 )
 
 // FuzzCommand sends any CDB and parameter list to a disk with registrations, beside one that the host may only read.
 // The model store panics if it is called out of range.
 func FuzzCommand(f *testing.F) {
 	naas := [][]byte{NAAFromSerial("a"), NAAFromSerial("b")}
-	targets := []*Disk{{identity: identity{naa: naas[0]}}, {identity: identity{naa: naas[1]}}}
+	targets := []*Disk{newDisk(f, nil, DiskOptions{NAA: naas[0]}), newDisk(f, nil, DiskOptions{NAA: naas[1]})}
 	for _, c := range []call{
 		read10(1, 2), writeOne, swap(0, blocksOf(0, 1), blocksOf(1, 1)), unmapping(1, 2), selectControl(0x06, 0x08), selectCaching(0),
 		register(1, 2), reserving(1, 7), prOut(5, 3, 1, 2, 0), prOut(6, 0, 0, 3, 0x05), cmd("93 08 0000000000000000 00000002 00 00").sending(blocksOf(0, 1)),
@@ -22,7 +22,7 @@ func FuzzCommand(f *testing.F) {
 	for _, family := range commands {
 		for _, c := range family {
 			f.Add(c.mask, []byte{}, uint16(100), byte(Ordered))
-			f.Add([]byte{c.opcode(), c.action(), 15: 0}, blocksOf(0xff, 1), uint16(0), byte(HeadOfQueue))
+			f.Add([]byte{c.opcode(), byte(c.action()), 15: 0}, blocksOf(0xff, 1), uint16(0), byte(HeadOfQueue))
 		}
 	}
 	f.Fuzz(func(t *testing.T, cdb, out []byte, in uint16, attribute byte) {
@@ -36,32 +36,15 @@ func FuzzCommand(f *testing.F) {
 
 		for _, lun := range []uint64{0, 0, 1, 2} {
 			r := h.at(lun).as(Attribute(attribute)).do(call{cdb, out, int(in)})
-			if r.Produced > int(in) || r.Consumed > len(out) || (r.Status != statusGood && r.Produced > 0) || (r.Status == statusCheckCondition) != (len(r.Sense()) > 0) {
+			if r.Produced > int(in) || r.Consumed > len(out) || (r.Status != byte(sense.Good) && r.Produced > 0) || (r.Status == byte(sense.CheckCondition)) != (len(r.Sense()) > 0) {
 				t.Fatalf("LUN %d: %s, produced %d of %d, consumed %d of %d", lun, r, r.Produced, in, r.Consumed, len(out))
 			}
 		}
-		if _, _, err := loadState(saved); err != nil || !d.reservations.consistent() {
-			t.Fatalf("reservations %+v: %v", d.reservations, err)
+		if _, err := d.keeper.Load(); err != nil || !d.view.Load().Reservations.Consistent() {
+			t.Fatalf("reservations %+v: %v", d.Reservations(), err)
 		}
 		if !bytes.Equal(protected.cached, before) {
 			t.Fatal("a read-only disk changed")
-		}
-	})
-}
-
-// FuzzSavedState gives its input a right checksum, to get past that check.
-func FuzzSavedState(f *testing.F) {
-	f.Add(savedFence[:len(savedFence)-crc32.Size])
-	f.Add(unhex("53525054442d5052 0001 00 00 0000"))
-	f.Add(unhex("53525054442d5052 0001 0e 00 0000"))
-	f.Fuzz(func(t *testing.T, body []byte) {
-		state := binary.BigEndian.AppendUint32(bytes.Clone(body), crc32.ChecksumIEEE(body))
-		r, m, err := decodeState(state)
-		if err != nil {
-			return
-		}
-		if again, err := r.encode(m); err != nil || !bytes.Equal(again, state) {
-			t.Fatalf("%x was accepted, but encodes as %x (%v)", state, again, err)
 		}
 	})
 }

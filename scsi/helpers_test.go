@@ -12,6 +12,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/srptd/srptd/scsi/internal/sense"
 	"github.com/srptd/srptd/store"
 )
 
@@ -277,7 +278,7 @@ func (r *result) String() string {
 		return pending
 	}
 	switch s := r.Sense(); {
-	case r.Status != statusCheckCondition && len(s) == 0:
+	case r.Status != byte(sense.CheckCondition) && len(s) == 0:
 		return map[byte]string{0: good, 0x18: conflict, 0x40: aborted}[r.Status]
 	case s[0] == 0x72:
 		return fmt.Sprintf("%02x/%02x/%02x", s[1], s[2], s[3])

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/srptd/srptd/scsi/internal/inquiry"
 )
 
 const (
@@ -16,31 +18,25 @@ const (
 	maxSerial     = 240 // so that the T10 vendor designator fits its length byte
 )
 
-// identity is what a disk says that it is.
-type identity struct {
-	vendor, product, serial string
-	naa                     []byte
-}
-
-func newIdentity(o DiskOptions) (identity, error) {
-	id := identity{
-		vendor:  cmp.Or(o.Vendor, defaultVendor),
-		product: cmp.Or(o.Product, defaultProduct),
-		serial:  cmp.Or(o.Serial, hex.EncodeToString(o.NAA), rand.Text()),
-		naa:     slices.Clone(o.NAA),
+func newIdentity(o DiskOptions) (inquiry.Identity, error) {
+	id := inquiry.Identity{
+		Vendor:  cmp.Or(o.Vendor, inquiry.DefaultVendor),
+		Product: cmp.Or(o.Product, inquiry.DefaultProduct),
+		Serial:  cmp.Or(o.Serial, hex.EncodeToString(o.NAA), rand.Text()),
+		NAA:     slices.Clone(o.NAA),
 	}
-	if len(id.naa) == 0 {
-		id.naa = NAAFromSerial(id.serial)
+	if len(id.NAA) == 0 {
+		id.NAA = NAAFromSerial(id.Serial)
 	}
 	return id, cmp.Or(
-		checkText("vendor", id.vendor, vendorLength),
-		checkText("product", id.product, productLength),
-		checkText("serial", id.serial, maxSerial),
-		checkNAA(id.naa))
+		checkText("vendor", id.Vendor, vendorLength),
+		checkText("product", id.Product, productLength),
+		checkText("serial", id.Serial, maxSerial),
+		checkNAA(id.NAA))
 }
 
 // NAA returns the ID by which hosts know the disk.
-func (d *Disk) NAA() []byte { return slices.Clone(d.naa) }
+func (d *Disk) NAA() []byte { return slices.Clone(d.identity.NAA) }
 
 func checkText(name, text string, limit int) error {
 	if len(text) > limit || strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {

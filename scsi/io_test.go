@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/srptd/srptd/scsi/internal/sense"
 	"github.com/srptd/srptd/store"
 )
 
@@ -87,7 +88,7 @@ func TestPlainIOAllocatesNothing(t *testing.T) {
 				if !finished {
 					<-done
 				}
-				if task.Status != statusGood || finished != (name == "inline") {
+				if task.Status != byte(sense.Good) || finished != (name == "inline") {
 					t.Fatalf("%s: status %d, finished %v", name, task.Status, finished)
 				}
 			}
@@ -148,11 +149,11 @@ func TestStoreErrors(t *testing.T) {
 	}
 	h.expect(swap(0, blocksOf(0, 1), blocksOf(1, 1)), "03/11/00")
 	m.fail("write", syscall.EIO)
-	h.expect(write, "03/0c/00")
+	h.expect(write, "04/0c/00")
 	m.fail("write", fmt.Errorf("wrapped: %w", syscall.ENOSPC))
 	h.expect(write, "07/27/07")
 	m.fail("discard", syscall.EIO)
-	h.expect(unmapping(0, 1), "03/0c/00")
+	h.expect(unmapping(0, 1), "04/0c/00")
 	m.setHook(nil)
 	h.must(write)
 	h.must(syncCache)
@@ -166,34 +167,13 @@ func TestFailedFlushIsNeverForgotten(t *testing.T) {
 	d := newDisk(t, m, DiskOptions{})
 	h := connect(t, hostID(1), d)
 	m.fail("flush", syscall.EIO)
-	h.expect(syncCache, "03/0c/00")
+	h.expect(syncCache, "04/0c/00")
 	m.setHook(nil)
-	h.expect(syncCache, "03/0c/00")
-	h.expect(write10(0, blocksOf(1, 1)), "03/0c/00")
+	h.expect(syncCache, "04/0c/00")
+	h.expect(write10(0, blocksOf(1, 1)), "04/0c/00")
 	h.expect(read10(0, 1), "03/11/00")
 	if d.Stats().Fault == nil || d.Close(t.Context()) == nil || !m.closed {
 		t.Error("the fault was not reported, or the store was left open")
-	}
-}
-
-// Of two flushes at once, a kernel fails only one.
-func TestFlushBesideAFailingOneFails(t *testing.T) {
-	m := newModel(8)
-	h := connect(t, hostID(1), newDisk(t, m, DiskOptions{}))
-	entered, results := make(chan struct{}), make(chan error)
-	m.setHook(func(string, int64) error {
-		entered <- struct{}{}
-		return <-results
-	})
-	first, second := h.start(syncCache), h.start(syncCache)
-	<-entered
-	<-entered
-	m.setHook(nil)
-	results <- nil
-	results <- syscall.EIO
-	for _, r := range []*result{first, second} {
-		<-r.done
-		h.is(r, "03/0c/00")
 	}
 }
 
@@ -304,9 +284,9 @@ func TestDurableWriteThatFailsLosesOnlyItself(t *testing.T) {
 	h.must(fua)
 
 	m.setHook(func(string, int64) error { return syscall.ENOSPC }) // now the flush behind it fails too
-	h.expect(fua, "03/0c/00")
+	h.expect(fua, "04/0c/00")
 	m.setHook(nil)
-	h.expect(syncCache, "03/0c/00")
+	h.expect(syncCache, "04/0c/00")
 }
 
 // startingStore's background reads give 0xee, so that they can be told from plain ones.

@@ -1,5 +1,11 @@
 package scsi
 
+import (
+	"sync/atomic"
+
+	"github.com/srptd/srptd/scsi/internal/turns"
+)
+
 // laneID names a pool of workers. Commands that wait for other commands have pools of their own,
 // so they can never take the workers that those need.
 type laneID byte
@@ -8,7 +14,7 @@ const (
 	noLane laneID = iota // the command never blocks
 	ioLane
 	copyLane
-	reservationLane // one worker, for all that changes a reservation or the saved state
+	changeLane // one worker, for all that changes reservations or modes
 	lanes
 )
 
@@ -17,66 +23,116 @@ const (
 	copyWorkers = 8
 )
 
-// lane runs tasks on a bounded number of goroutines, each of which ends when it finds nothing to do.
+// lane runs tasks, in fair turns, on a bounded number of goroutines. Each ends when it finds nothing to do.
 type lane struct {
-	queue          taskList
-	workers, limit int
-	work           func() // made once, so that starting a worker allocates nothing
+	queue         turns.Queue[*Task]
+	limit         int
+	workers, busy int
+	usesThreads   bool   // so its workers after the first are spare ones
+	work          func() // made once, so that starting a worker allocates nothing
 }
 
-func (d *Disk) laneOf(t *Task) *lane { return &d.lanes[max(t.command.lane, ioLane)] }
-
-// enqueue passes a task that may start to its lane. The lock is held.
-func (d *Disk) enqueue(t *Task) {
-	d.setState(t, queued)
-	l := d.laneOf(t)
-	if t.Attribute == HeadOfQueue {
-		l.queue.pushFront(t)
-	} else {
-		l.queue.pushBack(t)
-	}
-	l.addWorker()
-}
-
-func (l *lane) addWorker() {
-	if l.workers < l.limit {
-		l.workers++
-		go l.work()
+func (s *scheduler) initLanes() {
+	s.lanes[ioLane] = lane{limit: ioWorkers, usesThreads: true}
+	s.lanes[copyLane] = lane{limit: copyWorkers}
+	s.lanes[changeLane] = lane{limit: 1}
+	for id := range s.lanes {
+		s.lanes[id].work = func() { s.work(&s.lanes[id]) }
 	}
 }
 
-// waitAside is waitUntil as the last act of a command in l, which meanwhile goes on without this worker.
-func (d *Disk) waitAside(l *lane, done func() bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	l.limit++
-	l.addWorker()
-	for !done() {
-		d.retired.Wait()
+// laneID is ioLane for a command that never blocks but has had to wait, since its submitter has gone on.
+func (t *Task) laneID() laneID {
+	if t.command.lane == noLane {
+		return ioLane
 	}
-	l.limit--
+	return t.command.lane
 }
 
-func (d *Disk) work(l *lane) {
-	for {
-		d.mu.Lock()
-		t := l.queue.first
-		if t == nil || l.workers > l.limit {
-			l.workers--
-			d.mu.Unlock()
+func (s *scheduler) laneOf(t *Task) *lane { return &s.lanes[t.laneID()] }
+
+// cost is how much of its host's turn t takes: its bytes, and as much again for being a command as 32 KiB take.
+func (t *Task) cost() int64 {
+	const overhead = 32 << 10
+	return overhead + int64(min(t.blocks.Count, uint64(MaxTransfer/t.blockSize())))*int64(t.blockSize())
+}
+
+// enqueue passes a task that may start to its lane.
+func (s *scheduler) enqueue(t *Task) {
+	l := s.laneOf(t)
+	l.queue.Push(&t.ticket, t, &t.mapping.flows[t.laneID()], t.cost(), t.Attribute == HeadOfQueue)
+	l.staff()
+}
+
+// staff starts a worker if a task could run and none is on its way to take it.
+func (l *lane) staff() {
+	if !l.queue.Ready() || l.workers > l.busy || l.workers == l.limit {
+		return
+	}
+	if l.usesThreads && l.workers > 0 {
+		granted := spareWorkers.take(l.workers)
+		if !granted {
 			return
 		}
-		l.queue.remove(t)
-		d.setState(t, running)
-		outcome := d.permit(t)
-		d.mu.Unlock()
+	}
+	l.workers++
+	go l.work()
+}
 
+// work takes the lock, and runs tasks until none is left.
+func (s *scheduler) work(l *lane) {
+	for {
+		var t *Task
+		var outcome error
+		s.locked(func() {
+			if !l.queue.Ready() {
+				l.dismissWorker()
+				return
+			}
+			t = l.queue.Pop()
+			l.busy++
+			l.staff()
+			outcome = t.permit()
+			s.beginRun(t)
+		})
+		if t == nil {
+			return
+		}
 		if outcome == nil {
 			outcome = t.command.run(t)
 		}
-		d.mu.Lock()
-		d.finish(t, outcome)
-		d.release()
-		d.unlock()
+		s.locked(func() {
+			l.busy--
+			l.queue.Done(&t.ticket)
+			s.endRun(t, outcome)
+		})
 	}
 }
+
+func (l *lane) dismissWorker() {
+	l.workers--
+	if l.usesThreads && l.workers > 0 {
+		spareWorkers.giveBack()
+	}
+}
+
+// spareWorkers bounds the threads that hung stores can hold. It belongs to the process, as threads do.
+// Each disk has one worker without it, so a healthy disk goes on however many others hang.
+var spareWorkers workerBudget
+
+const maxSpareWorkers = 640
+
+type workerBudget struct{ taken atomic.Int32 }
+
+// take grants a worker to a disk that has some already. The more it has, the more must be left for the others.
+func (b *workerBudget) take(has int) (granted bool) {
+	const leftForEach = 4
+	taken := int(b.taken.Add(1))
+	if taken+has*leftForEach > maxSpareWorkers {
+		b.giveBack()
+		return false
+	}
+	return true
+}
+
+func (b *workerBudget) giveBack() { b.taken.Add(-1) }

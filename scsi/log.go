@@ -1,20 +1,40 @@
 package scsi
 
 import (
-	"sync/atomic"
+	"cmp"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/time/rate"
 )
 
-// errorLog logs at most one error a second, since a host can cause any number.
-type errorLog struct {
-	logger hclog.Logger
-	last   atomic.Int64 // in Unix seconds
+// diskLog limits the lines that a host can cause at will.
+type diskLog struct {
+	logger            hclog.Logger
+	failures, fencing *rate.Limiter
 }
 
-func (l *errorLog) error(message string, err error) {
-	if now := time.Now().Unix(); l.last.Swap(now) != now {
-		l.logger.Error(message, "error", err)
+func newDiskLog(logger hclog.Logger) *diskLog {
+	const fencingBurst = 64 // a whole cluster's
+	return &diskLog{
+		logger:   cmp.Or(logger, hclog.NewNullLogger()),
+		failures: rate.NewLimiter(rate.Every(time.Second), 1),
+		fencing:  rate.NewLimiter(rate.Every(time.Second), fencingBurst),
+	}
+}
+
+// Failed implements medium.Log.
+func (l *diskLog) Failed(message string, cause error) {
+	if l.failures.Allow() {
+		l.logger.Error(message, "error", cause)
+	}
+}
+
+// Broken implements medium.Log.
+func (l *diskLog) Broken(message string, cause error) { l.logger.Error(message, "error", cause) }
+
+func (l *diskLog) fenced(message string, fields ...any) {
+	if l.fencing.Allow() {
+		l.logger.Warn(message, fields...)
 	}
 }

@@ -5,6 +5,10 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/srptd/srptd/scsi/internal/reservation"
+	"github.com/srptd/srptd/scsi/internal/sense"
+	"github.com/srptd/srptd/scsi/internal/shared"
 )
 
 // MaxLUN is the highest LUN number that a host can address.
@@ -29,24 +33,28 @@ type NexusID struct {
 	Port      Port
 }
 
-func (id NexusID) is(other NexusID) bool {
-	return id.Initiator == other.Initiator && id.Port.ID == other.Port.ID && id.Peer == other.Peer
+func (id NexusID) forReservations() reservation.Nexus {
+	return reservation.Nexus{Initiator: id.Initiator, Peer: id.Peer, Target: id.Port.ID, PortNumber: id.Port.Number}
+}
+
+func nexusID(n reservation.Nexus) NexusID {
+	return NexusID{n.Initiator, n.Peer, Port{n.Target, n.PortNumber}}
 }
 
 // Nexus is one initiator's session with one target port. Its methods may be called concurrently, and none blocks on a store.
 type Nexus struct {
 	id          NexusID
-	units       atomic.Pointer[map[uint16]*unit] // replaced, never changed
-	lunsChanged atomic.Bool                      // a unit attention that the first LUN to be used reports
+	mappings    atomic.Pointer[map[uint16]*mapping] // replaced, never changed
+	lunsChanged atomic.Bool                         // a unit attention that the first LUN to be used reports
 
-	mu     sync.Mutex // orders changes to units; taken before any disk's lock
+	mu     sync.Mutex // orders changes to mappings; taken before any disk's lock
 	closed bool
 }
 
 // NewNexus starts a nexus. Each of its LUNs reports a power-on unit attention first.
 func NewNexus(id NexusID, luns map[uint16]LUN) *Nexus {
 	n := &Nexus{id: id}
-	n.units.Store(new(map[uint16]*unit))
+	n.mappings.Store(new(map[uint16]*mapping))
 	n.SetLUNs(luns)
 	n.lunsChanged.Store(false)
 	return n
@@ -67,26 +75,26 @@ func (n *Nexus) remap(luns map[uint16]LUN, closing bool) {
 		return
 	}
 	n.closed = closing
-	gone := maps.Clone(*n.units.Load())
-	units := make(map[uint16]*unit, len(luns))
+	gone := maps.Clone(*n.mappings.Load())
+	mappings := make(map[uint16]*mapping, len(luns))
 	added := false
 	for number, lun := range luns {
-		if u := gone[number]; u != nil && u.disk == lun.Disk {
-			u.setReadOnly(lun.ReadOnly)
-			units[number] = u
+		if m := gone[number]; m != nil && m.disk == lun.Disk {
+			m.setReadOnly(lun.ReadOnly)
+			mappings[number] = m
 			delete(gone, number)
 		} else if number <= MaxLUN {
-			units[number], added = newUnit(n, lun), true
+			mappings[number], added = newMapping(n, lun), true
 		}
 	}
-	n.units.Store(&units)
+	n.mappings.Store(&mappings)
 	if added || len(gone) > 0 {
 		n.lunsChanged.Store(true)
 	}
 	n.mu.Unlock()
 
-	for _, u := range gone {
-		u.detach()
+	for _, m := range gone {
+		m.remove()
 	}
 }
 
@@ -97,33 +105,32 @@ func (n *Nexus) Resolve(lun uint64) (plain uint64, found bool) {
 	if !ok {
 		return lun, false
 	}
-	return wireLUN(number), (*n.units.Load())[number] != nil
+	return wireLUN(number), (*n.mappings.Load())[number] != nil
 }
 
 // ResetLUN is LOGICAL UNIT RESET. It aborts every nexus's tasks on that disk, ends a reservation
 // made by RESERVE, and raises a unit attention for every nexus. It reports whether lun addresses a disk.
 func (n *Nexus) ResetLUN(lun uint64) (found bool) {
-	return n.abortAll(lun, func(d *Disk) {
-		d.reservedBy = nil
-		d.raise(unitWasReset, nil)
-	})
+	return n.abortAll(lun, (*shared.State).Reset)
 }
 
 // ClearTaskSet aborts every nexus's tasks on that disk. Their TASK ABORTED status is all the notice that they get.
 // It reports whether lun addresses a disk.
-func (n *Nexus) ClearTaskSet(lun uint64) (found bool) { return n.abortAll(lun, func(*Disk) {}) }
+func (n *Nexus) ClearTaskSet(lun uint64) (found bool) {
+	return n.abortAll(lun, (*shared.State).ClearTaskSet)
+}
 
-// abortAll calls then before any new task can arrive.
-func (n *Nexus) abortAll(lun uint64, then func(*Disk)) (found bool) {
-	u := n.unit(lun)
-	if u == nil {
+// abortAll aborts all hosts' tasks on a disk, and calls also as part of the same step.
+func (n *Nexus) abortAll(lun uint64, also func(*shared.State)) (found bool) {
+	m := n.mapping(lun)
+	if m == nil {
 		return false
 	}
-	d := u.disk
-	d.mu.Lock()
-	defer d.unlock()
-	d.purge(nil, func(*unit) bool { return true })
-	then(d)
+	d := m.disk
+	d.tasks.locked(func() {
+		also(d.shared)
+		d.tasks.abortIf(func(t *Task) bool { return t.role != diskWork })
+	})
 	return true
 }
 
@@ -131,12 +138,12 @@ func (n *Nexus) abortAll(lun uint64, then func(*Disk)) (found bool) {
 // that its LUN means now, and returns that or nil. If the disk's tasks are aborted meanwhile, so is t.
 // A task that is received and then dropped must be received again for its next command.
 func (n *Nexus) Receive(t *Task) *Disk {
-	t.received = true
-	if t.unit = n.unit(t.LUN); t.unit == nil {
+	t.received, t.mapping = true, n.mapping(t.LUN)
+	if t.mapping == nil {
 		return nil
 	}
-	t.purges = t.unit.purges.Load()
-	return t.unit.disk
+	t.abortsSeen = t.mapping.member.Aborts.Load()
+	return t.mapping.disk
 }
 
 // Submit starts t and never blocks. If t has finished, Done is not called. Otherwise it is, exactly once,
@@ -148,11 +155,11 @@ func (n *Nexus) Submit(t *Task) (finished bool) {
 	t.reset(n)
 	var refusal error
 	t.command, refusal = commands.find(t.CDB)
-	if t.unit != nil {
-		return t.unit.disk.submit(t, refusal)
+	if t.mapping != nil {
+		return t.disk().tasks.submit(t, refusal)
 	}
 	if refusal != nil || !t.command.has(informs) {
-		t.conclude(noSuchUnit)
+		t.conclude(sense.NoSuchLUN)
 	} else {
 		t.conclude(t.command.run(t))
 	}
@@ -177,9 +184,9 @@ func wireLUN(number uint16) uint64 {
 	return uint64(number) << lunShift
 }
 
-func (n *Nexus) unit(lun uint64) *unit {
+func (n *Nexus) mapping(lun uint64) *mapping {
 	if number, ok := lunNumber(lun); ok {
-		return (*n.units.Load())[number]
+		return (*n.mappings.Load())[number]
 	}
 	return nil
 }
@@ -187,7 +194,7 @@ func (n *Nexus) unit(lun uint64) *unit {
 // luns lists the LUNs in order, as they are on the wire.
 func (n *Nexus) luns() []uint64 {
 	var luns []uint64
-	for _, number := range slices.Sorted(maps.Keys(*n.units.Load())) {
+	for _, number := range slices.Sorted(maps.Keys(*n.mappings.Load())) {
 		luns = append(luns, wireLUN(number))
 	}
 	return luns

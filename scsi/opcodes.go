@@ -1,24 +1,35 @@
 package scsi
 
+import (
+	"github.com/srptd/srptd/scsi/internal/mode"
+	"github.com/srptd/srptd/scsi/internal/reservation"
+	"github.com/srptd/srptd/scsi/internal/shared"
+)
+
 const (
 	reading = usesMedium
 	writing = usesMedium | writes
+
+	// Who may use a command despite a reservation. The default is those who may write.
+	readers        = reservation.Readers
+	unlessReserved = reservation.UnlessReserved
+	anyone         = reservation.Anyone
 )
 
 // commands is the opcode table. It never changes.
 var commands = newCommandTable([]command{
 	{name: "TEST UNIT READY", usage: "00 00000000 04", flags: needsReady, access: unlessReserved, run: succeed},
 	{name: "REQUEST SENSE", usage: "03 01 0000 ff 04", flags: informs, access: anyone, run: requestSense},
-	{name: "INQUIRY", usage: "12 01 ff ffff 04", flags: informs, access: anyone, run: inquiry},
+	{name: "INQUIRY", usage: "12 01 ff ffff 04", flags: informs, access: anyone, run: inquire},
 	{name: "REPORT LUNS", usage: "a0 00 ff 000000 ffffffff 00 04", flags: informs, access: anyone, run: reportLUNs},
 	{name: "READ CAPACITY(10)", usage: "25 00 00000000 000000 04", flags: needsReady, access: unlessReserved, run: readCapacity10},
 	{name: "READ CAPACITY(16)", usage: "9e 10 0000000000000000 ffffffff 00 04", flags: hasAction | needsReady, access: unlessReserved, run: readCapacity16},
-	{name: "START STOP UNIT", usage: "1b 01 00 00 f7 04", flags: usesMedium, access: startOrStop, lane: ioLane, try: tryStart, run: startStopUnit},
-	{name: "PREVENT ALLOW MEDIUM REMOVAL", usage: "1e 000000 03 04", access: allowOrPrevent, run: succeed},
-	{name: "MODE SENSE(6)", usage: "1a 08 ff ff ff 04", access: readers, run: modeSense},
-	{name: "MODE SENSE(10)", usage: "5a 18 ff ff 000000 ffff 04", access: readers, run: modeSense},
-	{name: "MODE SELECT(6)", usage: "15 11 0000 ff 04", flags: needsReady, lane: reservationLane, run: modeSelect},
-	{name: "MODE SELECT(10)", usage: "55 11 0000000000 ffff 04", flags: needsReady, lane: reservationLane, run: modeSelect},
+	{name: "START STOP UNIT", usage: "1b 01 00 00 f7 04", flags: usesMedium, accessBy: startStopAccess, lane: ioLane, try: tryStart, run: startStopUnit},
+	{name: "PREVENT ALLOW MEDIUM REMOVAL", usage: "1e 000000 03 04", accessBy: preventAllowAccess, run: succeed},
+	{name: "MODE SENSE(6)", usage: "1a 08 ff ff ff 04", access: readers, run: modeSense(&mode.Six)},
+	{name: "MODE SENSE(10)", usage: "5a 18 ff ff 000000 ffff 04", access: readers, run: modeSense(&mode.Ten)},
+	{name: "MODE SELECT(6)", usage: "15 11 0000 ff 04", flags: needsReady, lane: changeLane, run: modeSelect(&mode.Six)},
+	{name: "MODE SELECT(10)", usage: "55 11 0000000000 ffff 04", flags: needsReady, lane: changeLane, run: modeSelect(&mode.Ten)},
 	{name: "REPORT TARGET PORT GROUPS", usage: "a3 ea 00000000 ffffffff 00 04", flags: hasAction, access: anyone, run: reportPortGroups},
 	{name: "REPORT SUPPORTED OPERATION CODES", usage: "a3 0c 87 ff ffff ffffffff 00 04", flags: hasAction, access: readers, run: reportOpcodes},
 	{name: "REPORT SUPPORTED TASK MANAGEMENT FUNCTIONS", usage: "a3 0d 80 000000 ffffffff 00 04", flags: hasAction, access: readers, run: reportTaskManagement},
@@ -56,21 +67,21 @@ var commands = newCommandTable([]command{
 	{name: "RECEIVE COPY STATUS(LID1)", usage: "84 00 ff 00000000000000 ffffffff 00 04", flags: hasAction, run: receiveCopyStatus},
 	{name: "RECEIVE COPY OPERATING PARAMETERS", usage: "84 03 0000000000000000 ffffffff 00 04", flags: hasAction, access: readers, run: receiveCopyParameters},
 
-	{name: "RESERVE(6)", usage: "16 00000000 04", flags: needsReady | arbitrates, access: anyone, lane: reservationLane, run: reserve},
-	{name: "RESERVE(10)", usage: "56 0000000000000000 04", flags: needsReady | arbitrates, access: anyone, lane: reservationLane, run: reserve},
-	{name: "RELEASE(6)", usage: "17 00000000 04", flags: needsReady, access: anyone, lane: reservationLane, run: release},
-	{name: "RELEASE(10)", usage: "57 0000000000000000 04", flags: needsReady, access: anyone, lane: reservationLane, run: release},
-	reserveInCommand("READ KEYS", "00", reserveIn(listKeys)),
-	reserveInCommand("READ RESERVATION", "01", reserveIn(listReservation)),
+	{name: "RESERVE(6)", usage: "16 00000000 04", flags: needsReady | arbitrates, access: anyone, lane: changeLane, run: reserveOrRelease((*shared.State).Reserve)},
+	{name: "RESERVE(10)", usage: "56 0000000000000000 04", flags: needsReady | arbitrates, access: anyone, lane: changeLane, run: reserveOrRelease((*shared.State).Reserve)},
+	{name: "RELEASE(6)", usage: "17 00000000 04", flags: needsReady, access: anyone, lane: changeLane, run: reserveOrRelease((*shared.State).Release)},
+	{name: "RELEASE(10)", usage: "57 0000000000000000 04", flags: needsReady, access: anyone, lane: changeLane, run: reserveOrRelease((*shared.State).Release)},
+	reserveInCommand("READ KEYS", "00", reserveIn((*reservation.State).ReadKeys)),
+	reserveInCommand("READ RESERVATION", "01", reserveIn((*reservation.State).ReadReservation)),
 	reserveInCommand("REPORT CAPABILITIES", "02", reportCapabilities),
-	reserveInCommand("READ FULL STATUS", "03", reserveIn(listFullStatus)),
-	reserveOutCommand("REGISTER", "00 00", 0, (*request).register),
-	reserveOutCommand("RESERVE", "01 ff", arbitrates, (*request).reserve),
-	reserveOutCommand("RELEASE", "02 ff", arbitrates, (*request).release),
-	reserveOutCommand("CLEAR", "03 00", arbitrates, (*request).clear),
-	reserveOutCommand("PREEMPT", "04 ff", arbitrates, (*request).preempt),
-	reserveOutCommand("PREEMPT AND ABORT", "05 ff", arbitrates, (*request).preemptAndAbort),
-	reserveOutCommand("REGISTER AND IGNORE EXISTING KEY", "06 00", 0, (*request).registerIgnoringKey),
+	reserveInCommand("READ FULL STATUS", "03", reserveIn((*reservation.State).ReadFullStatus)),
+	reserveOutCommand("REGISTER", "00 00", 0),
+	reserveOutCommand("RESERVE", "01 ff", arbitrates),
+	reserveOutCommand("RELEASE", "02 ff", arbitrates),
+	reserveOutCommand("CLEAR", "03 00", arbitrates),
+	reserveOutCommand("PREEMPT", "04 ff", arbitrates),
+	reserveOutCommand("PREEMPT AND ABORT", "05 ff", arbitrates),
+	reserveOutCommand("REGISTER AND IGNORE EXISTING KEY", "06 00", 0),
 })
 
 func readCommand(name, usage string) command {
@@ -82,7 +93,7 @@ func writeCommand(name, usage string) command {
 }
 
 func flushCommand(name, usage string) command {
-	return command{name: name, usage: usage, flags: usesMedium, class: flushClass, lane: ioLane, decode: checkRange, run: synchronizeCache}
+	return command{name: name, usage: usage, flags: usesMedium, class: flushClass, lane: ioLane, decode: decodeFlush, run: synchronizeCache}
 }
 
 func verifyCommand(name, usage string) command {
@@ -96,13 +107,13 @@ func atomicCommand(name, usage string, decode, run func(*Task) error) command {
 func reserveInCommand(name, action string, run func(*Task) error) command {
 	return command{
 		name: "PERSISTENT RESERVE IN: " + name, usage: "5e" + action + "0000000000 ffff 04",
-		flags: hasAction | needsReady, access: persistent, run: run,
+		flags: hasAction | needsReady, access: reservation.Persistent, run: run,
 	}
 }
 
-func reserveOutCommand(name, actionAndType string, f flags, action func(*request) error) command {
+func reserveOutCommand(name, actionAndType string, f flags) command {
 	return command{
 		name: "PERSISTENT RESERVE OUT: " + name, usage: "5f" + actionAndType + "0000 ffffffff 04",
-		flags: hasAction | needsReady | f, access: persistent, lane: reservationLane, run: reserveOut(action),
+		flags: hasAction | needsReady | f, access: reservation.Persistent, lane: changeLane, run: reserveOut,
 	}
 }

@@ -12,17 +12,17 @@ import (
 
 // Path one goes silent with a command in the store, so nothing aborts it. The host goes on by path two.
 func TestFailoverKeepsTheNewerData(t *testing.T) {
-	const at = 2 * regionBlocks
+	const at = 4096
 	for name, old := range map[string]struct {
 		call
 		op  string
 		lba int64
 	}{
-		"write":                  {write10(at, blocksOf(1, 1)), "write", at},
-		"from the region before": {write10(at-1, blocksOf(1, 2)), "write", at - 1},
-		"long write":             {write10(1, blocksOf(1, at)), "write", 1},
-		"write same":             {cmd("41 00 %08x 00 0001 00", at).sending(blocksOf(1, 1)), "write", at},
-		"unmap":                  {unmapping(at, 1), "discard", at},
+		"write":                 {write10(at, blocksOf(1, 1)), "write", at},
+		"from the block before": {write10(at-1, blocksOf(1, 2)), "write", at - 1},
+		"long write":            {write10(1, blocksOf(1, at)), "write", 1},
+		"write same":            {cmd("41 00 %08x 00 0001 00", at).sending(blocksOf(1, 1)), "write", at},
+		"unmap":                 {unmapping(at, 1), "discard", at},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

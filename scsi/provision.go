@@ -1,132 +1,77 @@
 package scsi
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
 	"math"
+
+	"github.com/srptd/srptd/scsi/internal/field"
+	"github.com/srptd/srptd/scsi/internal/sense"
+	"github.com/srptd/srptd/scsi/internal/taskset"
 )
 
-// Byte 1 of WRITE SAME.
+// Limits of UNMAP, which the Block Limits page announces.
 const (
-	anchorBit    = 0x10
-	unmapBit     = 0x08
-	obsoleteBits = 0x06 // PBDATA and LBDATA
-	noDataBit    = 0x01 // in the 16-byte command: write zeros
+	maxUnmapBytes       = 512 << 20
+	maxUnmapDescriptors = 256
 )
 
-func decodeWriteSame(t *Task) error {
-	how := t.CDB[1]
-	if how&(anchorBit|obsoleteBits) != 0 || how&noDataBit&^t.command.mask[1] != 0 {
-		return badField(1)
-	}
-	e, countAt := t.cdbExtent()
-	if e.count == 0 {
-		return badField(countAt) // rather than "to the end of the disk"
-	}
-	if err := t.claim(e, countAt, MaxTransfer); err != nil {
-		return err
-	}
-	if how&noDataBit != 0 {
-		return t.needExactly(0, 1)
-	}
-	return t.needExactly(t.blockSize(), 1)
-}
+// The descriptors of UNMAP and GET LBA STATUS, which follow a header.
+const provisioningHeader, provisioningDescriptor = 8, 16
 
-// writeSame unmaps only if the blocks then read as what the host sent.
-func writeSame(t *Task) error {
-	block, err := t.parameters(t.Consumed)
-	switch {
-	case err != nil:
-	case !allZero(block):
-		err = t.fill(block)
-	case t.CDB[1]&unmapBit != 0 && t.view.unmappedReadsZero():
-		err = t.view.medium.discard(t.offset(), int64(t.length()))
-	default:
-		err = t.zero()
-	}
-	return t.settle(err)
-}
-
-// settle ends a command that changed the medium and has no FUA bit.
-func (t *Task) settle(err error) error {
-	if err != nil || t.view.cachesWrites() {
-		return err
-	}
-	return t.view.medium.flush()
-}
-
-func (t *Task) zero() error {
-	if m := t.view.medium; m.zeroer != nil {
-		if err := m.zeroer.Zero(t.offset(), int64(t.length())); !errors.Is(err, errors.ErrUnsupported) {
-			return m.outcome(err, writeError)
-		}
-	}
-	return t.fill(make([]byte, t.blockSize()))
-}
-
-func (t *Task) fill(block []byte) error {
-	length := t.length()
-	chunk := bytes.Repeat(block, min(length, chunkBytes)/len(block))
-	for at := 0; at < length; at += len(chunk) {
-		if t.aborted.Load() {
-			return errAborted
-		}
-		if err := t.view.medium.write([][]byte{chunk[:min(len(chunk), length-at)]}, t.offset()+int64(at), false); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+var (
+	describedLBA    = field.Bytes(0, 8)
+	describedBlocks = field.Bytes(8, 4)
+)
 
 // unmapExtents checks the whole parameter list, and returns the extents in it that are not empty.
-func unmapExtents(t *Task) ([]extent, error) {
-	const header, descriptor = 8, 16
-	length := int(be16(t.CDB[7:]))
+func unmapExtents(t *Task) ([]taskset.Extent, error) {
+	const header, descriptor = provisioningHeader, provisioningDescriptor
+	descriptorDataLength := field.Bytes(2, 2)
+	length := allocationLength10.Int(t.CDB)
 	if length == 0 {
 		return nil, nil
 	}
 	if length < header {
-		return nil, parameterListLength
+		return nil, sense.ParameterListLength
 	}
 	list, err := t.parameters(length)
 	if err != nil {
 		return nil, err
 	}
-	count := min(int(be16(list[2:])), length-header) / descriptor
+	count := min(descriptorDataLength.Int(list), length-header) / descriptor
 	if count > maxUnmapDescriptors {
-		return nil, badParameter(2)
+		return nil, sense.BadParameter(descriptorDataLength)
 	}
-	var extents []extent
+	var extents []taskset.Extent
 	var blocks uint64
 	for at := header; at < header+count*descriptor; at += descriptor {
-		e := extent{be64(list[at:]), uint64(be32(list[at+8:]))}
+		e := taskset.Extent{Start: describedLBA.Get(list[at:]), Count: describedBlocks.Get(list[at:])}
 		if err := t.view.checkRange(e); err != nil {
 			return nil, err
 		}
-		if blocks += e.count; blocks > uint64(maxUnmapBytes/t.blockSize()) {
-			return nil, badParameter(at + 8)
+		blocks += e.Count
+		if blocks > uint64(maxUnmapBytes/t.blockSize()) {
+			return nil, sense.BadParameter(describedBlocks.Plus(at))
 		}
-		if e.count > 0 {
+		if e.Count > 0 {
 			extents = append(extents, e)
 		}
 	}
 	return extents, nil
 }
 
-// decodeUnmap claims everything from the lowest block to the highest.
+// decodeUnmap takes for its blocks everything from the lowest block to the highest.
 func decodeUnmap(t *Task) error {
-	if anchor := t.CDB[1]&0x01 != 0; anchor {
-		return badField(1)
+	if anchor := field.Bit(1, 0); anchor.IsSet(t.CDB) {
+		return sense.BadField(anchor)
 	}
 	extents, err := unmapExtents(t)
 	t.unmaps = extents
 	if len(extents) > 0 {
-		start, end := extents[0].start, extents[0].end()
+		start, end := extents[0].Start, extents[0].End()
 		for _, e := range extents {
-			start, end = min(start, e.start), max(end, e.end())
+			start, end = min(start, e.Start), max(end, e.End())
 		}
-		t.blocks = extent{start, end - start}
+		t.blocks = taskset.Extent{Start: start, Count: end - start}
 	}
 	return err
 }
@@ -135,47 +80,50 @@ func unmap(t *Task) error {
 	size := int64(t.blockSize())
 	for _, e := range t.unmaps {
 		if t.aborted.Load() {
-			return errAborted
+			return sense.TaskAborted
 		}
-		if err := t.view.medium.discard(int64(e.start)*size, int64(e.count)*size); err != nil {
+		if err := t.view.medium.Discard(int64(e.Start)*size, int64(e.Count)*size); err != nil {
 			return err
 		}
 	}
-	return t.settle(nil)
+	return t.flushUnlessCached(nil)
 }
 
 func getLBAStatus(t *Task) error {
-	const header, descriptor, maxDescriptors = 8, 16, 1024
-	lba, allocation := be64(t.CDB[2:]), be32(t.CDB[10:])
+	const maxDescriptors = 1024
+	startingLBA, deallocated := field.Bytes(2, 8), field.Bit(12, 0)
+	lba := startingLBA.Get(t.CDB)
 	if lba >= t.view.capacity {
-		return outOfRange
+		return sense.OutOfRange
 	}
-	data := make([]byte, header)
-	room := max(int(min(allocation, header+maxDescriptors*descriptor)), header+descriptor)
-	for lba < t.view.capacity && len(data)+descriptor <= room {
+	data := make([]byte, provisioningHeader)
+	room := int(min(allocationLength16.Get(t.CDB), provisioningHeader+maxDescriptors*provisioningDescriptor))
+	for wanted := max((room-provisioningHeader)/provisioningDescriptor, 1); wanted > 0 && lba < t.view.capacity; wanted-- {
 		count, mapped, err := t.provisioning(lba)
 		if err != nil {
 			return err
 		}
-		count = min(count, t.view.capacity-lba, math.MaxUint32)
-		data = binary.BigEndian.AppendUint64(data, lba)
-		data = binary.BigEndian.AppendUint32(data, uint32(count))
-		data = append(data, bit(!mapped, 0x01), 0, 0, 0)
+		count = min(count, t.view.capacity-lba, describedBlocks.Max())
+		descriptor := make([]byte, provisioningDescriptor)
+		describedLBA.Put(descriptor, lba)
+		describedBlocks.Put(descriptor, count)
+		deallocated.Set(descriptor, !mapped)
+		data = append(data, descriptor...)
 		lba += count
 	}
-	put32(data, uint32(len(data)-4))
-	return t.reply(data, allocation)
+	listLength.PutLength(data)
+	return t.reply(data, allocationLength16)
 }
 
 // provisioning returns a run of blocks from lba on that are all mapped or all not. A block with any data is mapped.
 func (t *Task) provisioning(lba uint64) (count uint64, mapped bool, err error) {
 	m, size := t.view.medium, int64(t.blockSize())
-	if !t.view.thin() || m.mapper == nil {
+	if !t.view.thin() || !m.KnowsHoles() {
 		return math.MaxUint64, true, nil
 	}
-	length, mapped, err := m.mapper.Extent(int64(lba) * size)
+	length, mapped, err := m.Extent(int64(lba) * size)
 	if !mapped && length >= size {
-		return uint64(length / size), false, m.outcome(err, readError)
+		return uint64(length / size), false, err
 	}
-	return uint64(max((length+size-1)/size, 1)), true, m.outcome(err, readError)
+	return uint64(max((length+size-1)/size, 1)), true, err
 }

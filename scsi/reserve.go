@@ -1,39 +1,63 @@
 package scsi
 
-// reserve and release are RESERVE and RELEASE, which yield to persistent reservations.
-func reserve(t *Task) error {
-	return t.oldReservation(func(d *Disk) error {
-		if d.reservedBy != nil && d.reservedBy.nexus != t.nexus {
-			return errConflict
-		}
-		d.reservedBy = t.unit
-		return nil
-	})
-}
+import (
+	"fmt"
 
-func release(t *Task) error {
-	return t.oldReservation(func(d *Disk) error {
-		if d.reservedBy != nil && d.reservedBy.nexus == t.nexus {
-			d.reservedBy = nil
-		}
-		return nil
-	})
-}
+	"github.com/srptd/srptd/scsi/internal/field"
+	"github.com/srptd/srptd/scsi/internal/reservation"
+	"github.com/srptd/srptd/scsi/internal/sense"
+	"github.com/srptd/srptd/scsi/internal/shared"
+)
 
-func (t *Task) oldReservation(act func(*Disk) error) error {
-	const thirdPartyOrExtent = 0x13
-	d := t.unit.disk
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	switch r := d.reservations; {
-	case t.CDB[1]&thirdPartyOrExtent != 0:
-		return badField(1)
-	case t.aborted.Load(): // by a reset or the loss of the nexus, which must leave nothing reserved
-		return errAborted
-	case len(r.registrations) == 0:
-		return act(d)
-	case t.unit.admitted(r):
-		return nil
+// reserveOrRelease makes a command of shared.State's Reserve or Release.
+func reserveOrRelease(act func(*shared.State, *shared.Member) error) func(*Task) error {
+	thirdParty, longIDOrExtent := field.Bit(1, 4), field.Bits(1, 1, 0)
+	return func(t *Task) (outcome error) {
+		if thirdParty.IsSet(t.CDB) || longIDOrExtent.IsSet(t.CDB) {
+			return sense.BadField(thirdParty)
+		}
+		t.disk().tasks.locked(func() {
+			if !t.aborted.Load() { // a reset or the loss of the nexus must leave nothing reserved
+				outcome = act(t.disk().shared, &t.mapping.member)
+			}
+		})
+		return outcome
 	}
-	return errConflict
+}
+
+// reserveIn makes a PERSISTENT RESERVE IN command of a function that returns its data.
+func reserveIn(report func(*reservation.State) []byte) func(*Task) error {
+	return func(t *Task) error { return t.reply(report(t.view.Reservations), allocationLength10) }
+}
+
+func reportCapabilities(t *Task) error {
+	return t.reply(t.view.Reservations.ReportCapabilities(t.disk().canSave()), allocationLength10)
+}
+
+func (d *Disk) canSave() bool { return d.keeper.Durable != nil }
+
+func reserveOut(t *Task) error {
+	m := t.mapping
+	q := reservation.Request{Nexus: m.member.Nexus, ReadOnly: m.readOnly.Load(), CanPersist: m.disk.canSave()}
+	if err := q.Parse(t.CDB, t.parameters); err != nil {
+		return err
+	}
+	after, effects, err := t.view.Reservations.Apply(q)
+	if err != nil {
+		return err
+	}
+	if err := t.change(shared.Change{Values: shared.Values{Reservations: after, Modes: t.view.Modes}, Effects: effects, By: &q.Nexus}); err != nil {
+		return err
+	}
+	switch effects.ToRemoved {
+	case sense.RegistrationsPreempted:
+		m.disk.log.fenced("a host preempted a key", "peer", q.Nexus.Peer, "key", fmt.Sprintf("%#x", q.Key),
+			"preempted", fmt.Sprintf("%#x", q.ActionKey), "abort", effects.AbortRemoved)
+	case sense.ReservationsPreempted:
+		m.disk.log.fenced("a host cleared all reservations", "peer", q.Nexus.Peer, "key", fmt.Sprintf("%#x", q.Key))
+	}
+	if effects.AbortRemoved {
+		return errAwaitFence
+	}
+	return nil
 }

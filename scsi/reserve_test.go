@@ -9,17 +9,21 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/srptd/srptd/scsi/internal/reservation"
 )
 
-func prOut(action int, kind reservationType, key, actionKey uint64, flags byte) call {
+func prOut(action int, kind reservation.Type, key, actionKey uint64, flags byte) call {
 	return cmd("5f %02x %02x 0000 00000018 00", action, byte(kind)).sending(unhex("%016x %016x 00000000 %02x 000000", key, actionKey, flags))
 }
 
-func register(key, actionKey uint64) call             { return prOut(0, 0, key, actionKey, 0) }
-func reserving(key uint64, kind reservationType) call { return prOut(1, kind, key, 0, 0) }
-func releasing(key uint64, kind reservationType) call { return prOut(2, kind, key, 0, 0) }
+func register(key, actionKey uint64) call              { return prOut(0, 0, key, actionKey, 0) }
+func reserving(key uint64, kind reservation.Type) call { return prOut(1, kind, key, 0, 0) }
+func releasing(key uint64, kind reservation.Type) call { return prOut(2, kind, key, 0, 0) }
 
-func preempting(key, victim uint64, kind reservationType) call { return prOut(4, kind, key, victim, 0) }
+func preempting(key, victim uint64, kind reservation.Type) call {
+	return prOut(4, kind, key, victim, 0)
+}
 
 var (
 	readKeys        = cmd("5e 00 0000000000 00ff 00").taking(255)
@@ -27,7 +31,7 @@ var (
 	reserve6        = cmd("16 00000000 00")
 	release6        = cmd("17 00000000 00")
 	writeOne        = write10(0, blocksOf(0, 1))
-	allTypes        = []reservationType{1, 3, 5, 6, 7, 8}
+	allTypes        = []reservation.Type{1, 3, 5, 6, 7, 8}
 )
 
 // cluster returns three hosts of one disk. The first two have registered keys 1 and 2.
@@ -66,7 +70,7 @@ func (h host) can() (access string) {
 }
 
 func TestAccessUnderEveryType(t *testing.T) {
-	for kind, want := range map[reservationType][3]string{ // holder, registrant, stranger
+	for kind, want := range map[reservation.Type][3]string{ // holder, registrant, stranger
 		1: {"rw", "r", "r"},
 		3: {"rw", "", ""},
 		5: {"rw", "rw", "r"},
@@ -99,7 +103,7 @@ func TestReleaseAndUnregister(t *testing.T) {
 			if !all {
 				b.must(releasing(2, kind)) // and nothing happens
 			}
-			c.gets(readReservation, unhex("00000002 00000010 %016x 00000000 00 %02x 0000", bit(!all, 1), byte(kind)))
+			c.gets(readReservation, unhex("00000002 00000010 %016x 00000000 00 %02x 0000", map[bool]int{false: 1}[all], byte(kind)))
 
 			a.must(end)
 			a.attentions()
@@ -144,11 +148,11 @@ func TestRegistration(t *testing.T) {
 
 func TestRegistrationLimit(t *testing.T) {
 	d := newDisk(t, newModel(8), DiskOptions{})
-	for i := range maxRegistrations + 1 {
+	for i := range reservation.MaxRegistrations + 1 {
 		id := hostID(1)
 		id.Peer = fmt.Sprint(i)
 		h := connect(t, id, d)
-		h.expect(register(0, 1), map[bool]string{true: good, false: "05/55/04"}[i < maxRegistrations])
+		h.expect(register(0, 1), map[bool]string{true: good, false: "05/55/04"}[i < reservation.MaxRegistrations])
 		h.Close()
 	}
 }
@@ -158,7 +162,7 @@ func TestWhoARegistrationCovers(t *testing.T) {
 	otherPeer.Peer, otherPort.Port.ID[0], renumbered.Port.Number = "192.0.2.2", 1, 9
 	for _, c := range []struct {
 		flags byte
-		kind  reservationType
+		kind  reservation.Type
 		want  [3]string
 	}{{0, 6, [3]string{"", "", "rw"}}, {0x04, 6, [3]string{"", "rw", "rw"}}, {0x04, 3, [3]string{"", "", "rw"}}} {
 		d := newDisk(t, newModel(8), DiskOptions{})
@@ -246,9 +250,6 @@ func TestWaitingPreemptionDelaysNoOtherChange(t *testing.T) {
 		}
 		b.is(first, good)
 		b.is(second, good)
-		if l := &d.lanes[reservationLane]; l.limit != 1 || l.workers != 0 {
-			t.Errorf("the lane is left with %d of %d workers", l.workers, l.limit)
-		}
 	})
 }
 

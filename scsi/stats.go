@@ -3,6 +3,8 @@ package scsi
 import (
 	"math/bits"
 	"time"
+
+	"github.com/srptd/srptd/scsi/internal/sense"
 )
 
 // Stats describe a disk now, and what it has done since it was made.
@@ -11,6 +13,9 @@ type Stats struct {
 	Fault    error // why it fails all I/O, if it does
 	Size     int64 // in bytes
 	InFlight int   // commands
+
+	Oldest    time.Duration // how long the oldest of those has been in the disk
+	Conflicts uint64        // commands that got RESERVATION CONFLICT
 
 	Read, Write, Flush, Other Counters
 }
@@ -52,43 +57,48 @@ type counters struct {
 	latency                 [bounds + 1]uint64
 }
 
-// count records a finished task. The lock is held.
-func (d *Disk) count(t *Task, outcome error, latency time.Duration) {
-	c := &d.counters[otherClass]
+// tally is what a disk has done.
+type tally struct {
+	classes   [classes]counters
+	conflicts uint64
+}
+
+// count records a host's finished command.
+func (tally *tally) count(t *Task, latency time.Duration) {
+	c := &tally.classes[otherClass]
 	if t.command != nil {
-		c = &d.counters[t.command.class]
+		c = &tally.classes[t.command.class]
 	}
 	c.commands++
 	c.time += latency
 	c.latency[min(bits.Len64(uint64(max(latency-1, 0)/firstBound)), bounds)]++
-	if outcome == nil {
+	if t.outcome == nil {
 		c.bytes += uint64(t.Produced + t.Consumed)
-	} else if key := t.senseKey(); key != 0 && key != keyUnitAttention && key != miscompare.key() {
+		return
+	}
+	switch status, data := sense.Of(t.outcome); {
+	case status == sense.ReservationConflict:
+		tally.conflicts++
+	case status == sense.CheckCondition && data.Key() != sense.KeyUnitAttention && data.Key() != sense.KeyMiscompare:
 		c.errors++
 	}
 }
 
-func (t *Task) senseKey() byte {
-	switch {
-	case t.senseLength == 0:
-		return 0
-	case t.sense[0] == 0x72:
-		return t.sense[1]
-	}
-	return t.sense[2]
-}
-
 // Stats never waits for the store.
-func (d *Disk) Stats() Stats {
-	d.mu.Lock()
-	v, c, inFlight := d.view, d.counters, d.tasks.length
-	d.mu.Unlock()
-	s := Stats{
-		Ready: v.medium != nil, Size: int64(v.capacity) * int64(d.blockSize), InFlight: inFlight,
-		Read: c[readClass].export(), Write: c[writeClass].export(), Flush: c[flushClass].export(), Other: c[otherClass].export(),
-	}
+func (d *Disk) Stats() (s Stats) {
+	var counted tally
+	d.tasks.locked(func() {
+		counted, s.InFlight = d.tasks.tally, d.tasks.set.Len()
+		for oldest := range d.tasks.set.All() {
+			s.Oldest = d.tasks.now() - oldest.arrived
+			break
+		}
+	})
+	v, c := d.view.Load(), &counted.classes
+	s.Ready, s.Size, s.Conflicts = v.ready(), int64(v.capacity)*int64(d.blockSize), counted.conflicts
+	s.Read, s.Write, s.Flush, s.Other = c[readClass].export(), c[writeClass].export(), c[flushClass].export(), c[otherClass].export()
 	if s.Ready {
-		s.Fault = v.medium.fault()
+		s.Fault = v.medium.Fault()
 	}
 	return s
 }

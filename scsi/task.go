@@ -1,8 +1,14 @@
 package scsi
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/srptd/srptd/scsi/internal/list"
+	"github.com/srptd/srptd/scsi/internal/sense"
+	"github.com/srptd/srptd/scsi/internal/taskset"
+	"github.com/srptd/srptd/scsi/internal/turns"
 )
 
 // MaxTransfer is the most data, in bytes, that one command may move.
@@ -39,30 +45,42 @@ type Task struct {
 	InOverflow  int  // bytes that the command wanted beyond In
 	OutOverflow int  // bytes that the command wanted beyond Out
 
-	sense       [maxSense]byte
+	outcome     error
+	sense       [sense.MaxLength]byte
 	senseLength int
 
-	received bool   // and not yet submitted
-	purges   uint32 // its unit's count then
+	received   bool   // and not yet submitted
+	abortsSeen uint32 // its mapping's count when it was received
 
+	role    role
 	nexus   *Nexus
-	unit    *unit         // nil if the LUN does not exist
-	command *command      // nil if the operation is unknown
-	view    *view         // the disk as the command sees it
-	blocks  extent        // what the command touches
-	unmaps  []extent      // UNMAP's checked list, within blocks
-	vector  [][]byte      // reused by prefix
-	onRead  func(ok bool) // readEnded, bound once
+	mapping *mapping         // nil if the LUN does not exist
+	command *command         // nil if the operation is unknown
+	view    *view            // the disk as the command sees it
+	blocks  taskset.Extent   // what the command touches
+	unmaps  []taskset.Extent // UNMAP's checked list, within blocks
+	vector  [][]byte         // reused by prefix
+	onRead  func(ok bool)    // readEnded, bound once
 	arrived time.Duration
 	aborted atomic.Bool
 
 	// Guarded by the disk's lock.
-	state   taskState
-	order   int64 // rises along the task set
-	links   [3]taskLinks
-	granted chan error // set if the task is a lease
-	onAbort func()     // if set, is started when the running task is aborted
+	entry      taskset.Entry[*Task] // its state says what the task is waiting for
+	ticket     turns.Ticket[*Task]
+	inFinished list.Link[*Task]
+	using      *attachment // the store that it keeps open while it runs
+	hasRun     bool
+	interrupt  func() // if set, stops the running task early
 }
+
+// role says on whose behalf a task is in a task set. The set also has copies' claims, which are not tasks: see claimDestinations.
+type role byte
+
+const (
+	hostCommand role = iota // only these are counted
+	copyAccess              // one read or write of a host's EXTENDED COPY, which may have been sent to another disk
+	diskWork                // the disk's own or the operator's, which no host can abort
+)
 
 // Sense returns the sense data that goes with CHECK CONDITION, at most 64 bytes. It is empty for any other status.
 func (t *Task) Sense() []byte { return t.sense[:t.senseLength] }
@@ -71,82 +89,69 @@ func (t *Task) Sense() []byte { return t.sense[:t.senseLength] }
 // if the task has just finished. It never blocks. Done still comes, once the buffers are free, and perhaps
 // before Abort returns. If the task is inside a write, the disk holds later commands until that returns.
 func (t *Task) Abort() {
-	if t.unit == nil {
-		return
+	if t.mapping != nil {
+		s := &t.disk().tasks
+		s.locked(func() { s.abort(t) })
 	}
-	d := t.unit.disk
-	d.mu.Lock()
-	d.abort(t)
-	d.unlock()
 }
 
+func (t *Task) disk() *Disk { return t.mapping.disk }
+
 func (t *Task) reset(n *Nexus) {
-	t.Status, t.senseLength = statusGood, 0
 	t.Produced, t.Consumed, t.InOverflow, t.OutOverflow = 0, 0, 0, 0
-	t.received, t.nexus, t.view, t.blocks = false, n, nil, extent{}
-	if t.aborted.Load() {
+	t.received, t.nexus, t.view, t.blocks = false, n, nil, taskset.Extent{}
+	t.hasRun, t.interrupt = false, nil
+	if t.aborted.Load() { // cheaper than a store
 		t.aborted.Store(false)
 	}
 }
 
-// reply sends as much of data as the CDB's allocation length allows.
-func (t *Task) reply(data []byte, allocation uint32) error {
-	data = data[:min(uint64(len(data)), uint64(allocation))]
-	for _, b := range t.In {
-		t.Produced += copy(b, data[t.Produced:])
+// conclude sets t's status and sense from what its command returned.
+func (t *Task) conclude(outcome error) {
+	t.outcome, t.Status, t.senseLength = outcome, byte(sense.Good), 0
+	if outcome == nil {
+		return
 	}
-	t.InOverflow = len(data) - t.Produced
-	return nil
+	status, data := sense.Of(outcome)
+	t.Status, t.Produced, t.InOverflow = byte(status), 0, 0
+	if status == sense.CheckCondition {
+		descriptor := t.view != nil && t.view.Modes.DescriptorSense && !data.NeedsFixedFormat()
+		t.senseLength = len(data.Encode(&t.sense, descriptor))
+	}
 }
 
-// need claims the first n bytes of data-out. A command never acts on less than its CDB announces.
-func (t *Task) need(n int) error {
-	if offered := total(t.Out); offered < n {
-		t.OutOverflow = n - offered
-		return shortDataOut
+// runAndWait runs a task that no host sent, in front of the others, and returns its outcome.
+// If ctx ends first it aborts the task and returns at once, so the task must use no buffer of a host's.
+func (t *Task) runAndWait(ctx context.Context) error {
+	s, done := &t.disk().tasks, make(chan struct{})
+	t.Done = func() { close(done) }
+	var removed bool
+	s.locked(func() {
+		removed = t.mapping.removed
+		if !removed {
+			s.addOwn(t, taskset.InFront)
+		}
+	})
+	if removed {
+		return sense.NoSuchLUN
 	}
-	t.Consumed = n
-	return nil
+	select {
+	case <-done:
+		return t.outcome
+	case <-ctx.Done():
+		t.Abort()
+		return sense.TaskAborted
+	}
 }
 
-// parameters returns a copy of the first n bytes of data-out.
-func (t *Task) parameters(n int) ([]byte, error) {
-	if err := t.need(n); err != nil {
-		return nil, err
-	}
-	data := make([]byte, 0, n)
-	for _, b := range t.prefix(t.Out, n) {
-		data = append(data, b...)
-	}
-	return data, nil
-}
-
-// prefix returns up to the first n bytes of buffers. The result is good until the next call.
-func (t *Task) prefix(buffers [][]byte, n int) [][]byte {
-	if total(buffers) <= n {
-		return buffers
-	}
-	t.vector = t.vector[:0]
-	for i := 0; n > 0; i++ {
-		b := buffers[i][:min(n, len(buffers[i]))]
-		t.vector = append(t.vector, b)
-		n -= len(b)
-	}
-	return t.vector
-}
-
-func total(buffers [][]byte) (n int) {
-	for _, b := range buffers {
-		n += len(b)
-	}
-	return n
-}
-
-// extent is a run of logical blocks.
-type extent struct{ start, count uint64 }
-
-func (e extent) end() uint64 { return e.start + e.count }
-
-func (e extent) overlaps(other extent) bool {
-	return max(e.start, other.start) < min(e.end(), other.end())
+// untilAborted returns a context for a running task that waits for others.
+func (t *Task) untilAborted() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.Background())
+	t.disk().tasks.locked(func() {
+		t.interrupt = cancel
+		if t.aborted.Load() {
+			cancel()
+		}
+	})
+	return ctx, cancel
 }

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/srptd/srptd/scsi/internal/taskset"
 )
 
 // twoHosts runs test in a synctest bubble.
@@ -158,7 +160,7 @@ func TestEightHostsLoseNoUpdate(t *testing.T) {
 			for won := 0; won < rounds; {
 				old := h.do(read10(0, 1)).data()
 				next := slices.Clone(old)
-				binary.BigEndian.PutUint32(next, be32(old)+1)
+				binary.BigEndian.PutUint32(next, binary.BigEndian.Uint32(old)+1)
 				if h.do(swap(0, old, next)).String() == good {
 					won++
 				}
@@ -166,7 +168,7 @@ func TestEightHostsLoseNoUpdate(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	if got := be32(m.cached); got != hosts*rounds {
+	if got := binary.BigEndian.Uint32(m.cached); got != hosts*rounds {
 		t.Errorf("the counter is %d, want %d", got, hosts*rounds)
 	}
 }
@@ -227,26 +229,30 @@ func randomSchedule(t *rapid.T) {
 		gate <- struct{}{}
 		synctest.Wait()
 	}
-	if d.tasks.length+d.held+d.barriers+d.fences+len(d.atomics)+d.writing.length+d.lanes[ioLane].workers+d.lanes[copyLane].workers != 0 {
-		t.Fatalf("left behind: %+v", &d.taskSet)
+	if io, copies := &d.tasks.lanes[ioLane], &d.tasks.lanes[copyLane]; io.workers+io.busy+copies.workers+d.stores.latest.users != 0 {
+		t.Fatalf("left behind: %+v, %+v and %d users of the store", io, copies, d.stores.latest.users)
 	}
 }
 
 func checkRunning(t *rapid.T, d *Disk) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for a := d.tasks.first; a != nil; a = d.tasks.after(a) {
-		for b := d.tasks.after(a); b != nil; b = d.tasks.after(b) {
-			if a.state != running || b.state != running {
-				continue
+	var running []*Task
+	d.tasks.locked(func() {
+		for task := range d.tasks.set.All() {
+			if task.entry.State() == taskset.Running {
+				running = append(running, task)
 			}
-			if a.blocks.overlaps(b.blocks) && (a.command.has(atomicAccess) || b.command.has(atomicAccess)) {
+		}
+	})
+	for i, a := range running {
+		for _, b := range running[i+1:] {
+			if a.blocks.Overlaps(b.blocks) && (a.command.has(atomicAccess) || b.command.has(atomicAccess)) {
 				t.Fatalf("%x runs beside %x on the same blocks", a.CDB, b.CDB)
 			}
-			if a.blocks.overlaps(b.blocks) && a.nexus != b.nexus && a.command.has(writes) && b.command.has(writes) {
+			if a.blocks.Overlaps(b.blocks) && a.mapping != b.mapping && a.command.has(writes) && b.command.has(writes) {
 				t.Fatalf("%x runs beside another host's %x on the same blocks", a.CDB, b.CDB)
 			}
-			if !a.jumpsQueue() && (a.Attribute == Ordered || b.Attribute == Ordered) {
+			jumps := a.role == copyAccess || b.role == copyAccess || b.Attribute == HeadOfQueue
+			if !jumps && (a.Attribute == Ordered || b.Attribute == Ordered) {
 				t.Fatalf("%x runs beside %x, though one is ordered", a.CDB, b.CDB)
 			}
 		}

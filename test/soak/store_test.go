@@ -19,14 +19,14 @@ import (
 var awaitDeadline = flag.Bool("hang.deadline", false, "have TestHungStore wait out the shutdown's 60 s, and send no second signal")
 
 func TestTruncatedFile(t *testing.T) {
-	const mediumError, readError, writeError = 0x03, 0x11, 0x0C
+	const mediumError, hardwareError, readError, writeError = 0x03, 0x04, 0x11, 0x0C
 	d := newDaemon(t)
 	d.start()
 	victim, bystander := loggedIn(d, 1, fileLUN), loggedIn(d, 0, otherLUN)
 	check(t, os.Truncate(d.path("file.img"), 0))
 
 	// The write comes first: it would grow the file, and the hole would then read as good zeros.
-	wantSense(t, victim.Do(&victim.newWrite(hostBlocks-1, 1).Command), mediumError, writeError)
+	wantSense(t, victim.Do(&victim.newWrite(hostBlocks-1, 1).Command), hardwareError, writeError)
 	wantSense(t, victim.Do(&victim.newRead(0, 1).Command), mediumError, readError)
 	check(t, bystander.exercise())
 	d.awaitLog("truncated")

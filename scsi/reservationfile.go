@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/srptd/srptd/internal/durable"
+	"github.com/srptd/srptd/scsi/internal/saved"
 )
 
 // ReservationStore keeps one disk's persistent reservations and mode parameters, as bytes that carry their own version and checksum.
@@ -28,12 +29,15 @@ func ReservationFile(folder string, naa []byte) ReservationStore {
 
 type reservationFile string
 
+// String lets an error name the file.
+func (path reservationFile) String() string { return string(path) }
+
 func (path reservationFile) Load() ([]byte, error) {
 	file, err := os.Open(string(path))
 	if err != nil {
 		return nil, err
 	}
-	state, err := io.ReadAll(io.LimitReader(file, maxStateLength+1))
+	state, err := io.ReadAll(io.LimitReader(file, saved.MaxLength+1))
 	return state, errors.Join(err, file.Close())
 }
 
@@ -66,41 +70,4 @@ func makeFolder(path string) error {
 		return err
 	}
 	return durable.Sync(filepath.Dir(path))
-}
-
-// save puts m on stable storage, with r if APTPL is on.
-func (d *Disk) save(r *reservations, m modes) error {
-	if d.saved == nil {
-		return nil
-	}
-	d.stateSaved = true
-	state, err := r.encode(m)
-	if err == nil {
-		err = d.saved.Save(state)
-	}
-	if err != nil {
-		d.log.error("a change of reservations or mode pages was refused because it could not be saved", err)
-		return internalFailure
-	}
-	d.stateSaved = r.persist
-	return nil
-}
-
-func loadState(saved ReservationStore) (*reservations, modes, error) {
-	if saved == nil {
-		return new(reservations), modes{}, nil
-	}
-	state, err := saved.Load()
-	if errors.Is(err, fs.ErrNotExist) {
-		return new(reservations), modes{}, nil
-	} else if err != nil {
-		return nil, modes{}, fmt.Errorf("loading the saved reservations: %w", err)
-	}
-	r, m, err := decodeState(state)
-	if path, ok := saved.(reservationFile); ok && err != nil {
-		return nil, modes{}, fmt.Errorf("the reservations in %s cannot be used: %w; restore that file, or remove it to drop every reservation and saved mode page", path, err)
-	} else if err != nil {
-		return nil, modes{}, fmt.Errorf("the saved reservations cannot be used: %w", err)
-	}
-	return r, m, nil
 }

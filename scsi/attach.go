@@ -1,0 +1,166 @@
+package scsi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/srptd/srptd/scsi/internal/medium"
+	"github.com/srptd/srptd/scsi/internal/sense"
+	"github.com/srptd/srptd/scsi/internal/shared"
+	"github.com/srptd/srptd/store"
+)
+
+// storeHistory is what decides whether a disk may take a store.
+type storeHistory struct {
+	latest *attachment // nil until the first Attach
+	ended  bool        // by Close
+}
+
+// attachment is a store's time with a disk. The disk's lock guards users and detached.
+type attachment struct {
+	*medium.Medium
+	users    int // tasks and other calls that may be inside the store
+	detached bool
+
+	closed   chan struct{}
+	closeErr error
+}
+
+func (a *attachment) release() {
+	a.users--
+	a.closeIfUnused()
+}
+
+func (a *attachment) closeIfUnused() {
+	if a.users == 0 && a.detached {
+		go func() {
+			defer close(a.closed)
+			a.closeErr = a.Close()
+		}()
+	}
+}
+
+func (a *attachment) isClosed() bool {
+	select {
+	case <-a.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+// Attach gives a NOT READY disk a store. With the first, it loads the saved reservations and modes. If those
+// are damaged or the store does not suit, the disk stays NOT READY and s is still the caller's.
+func (d *Disk) Attach(s store.Store) error {
+	a := &attachment{Medium: medium.New(s, d.log), closed: make(chan struct{})}
+	geometry := a.Geometry()
+	if geometry.Alignment > d.blockSize {
+		return fmt.Errorf("the store needs I/O in multiples of %d bytes, but the block size is %d: raise it, or do without direct I/O",
+			geometry.Alignment, d.blockSize)
+	}
+	capacity, err := d.measure(a)
+	if err != nil {
+		return err
+	}
+	var before storeHistory
+	d.tasks.locked(func() { before = d.stores })
+	var loaded shared.Values
+	if before.latest == nil {
+		if loaded, err = d.keeper.Load(); err != nil {
+			return err
+		}
+	}
+
+	d.tasks.locked(func() {
+		if d.stores != before || before.ended || before.latest != nil && !before.latest.isClosed() {
+			err = errors.New("the disk is closed or still has a store")
+			return
+		}
+		d.stores.latest = a
+		d.shared.Announce(sense.BecameReady)
+		d.shared.Announce(sense.CapacityChanged)
+		if before.latest == nil {
+			d.commit(shared.Change{Values: loaded}, nil)
+		}
+		d.editView(func(v *view) { v.medium, v.capacity, v.geometry = a, capacity, geometry })
+	})
+	return err
+}
+
+func (d *Disk) measure(a *attachment) (blocks uint64, err error) {
+	size, err := a.Size()
+	if err != nil {
+		return 0, err
+	}
+	if size < int64(d.blockSize) {
+		return 0, fmt.Errorf("the store has %d bytes, less than one block of %d", size, d.blockSize)
+	}
+	return uint64(size) / uint64(d.blockSize), nil
+}
+
+// Resize asks the store for its size, and tells the hosts if it has grown. A disk never shrinks.
+func (d *Disk) Resize() error {
+	var before *view
+	d.tasks.locked(func() {
+		before = d.view.Load()
+		if before.ready() {
+			before.medium.users++
+		}
+	})
+	if !before.ready() {
+		return nil
+	}
+	capacity, err := d.measure(before.medium)
+	if err == nil && capacity < before.capacity {
+		err = fmt.Errorf("the store has shrunk from %d blocks to %d", before.capacity, capacity)
+	}
+	d.tasks.locked(func() {
+		before.medium.release()
+		if err == nil && capacity > d.view.Load().capacity {
+			d.editView(func(v *view) { v.capacity = capacity })
+			d.shared.Announce(sense.CapacityChanged)
+		}
+	})
+	return err
+}
+
+// Detach makes the disk NOT READY, lets the tasks that are inside the store finish, then flushes and closes it.
+// The disk keeps its reservations and modes, and may then be given a store again.
+// If ctx ends first Detach returns, and the rest happens whenever the store lets it.
+func (d *Disk) Detach(ctx context.Context) error { return d.detach(ctx, func() {}) }
+
+// Close is Detach for good, and aborts the disk's tasks.
+func (d *Disk) Close(ctx context.Context) error {
+	return d.detach(ctx, func() {
+		d.stores.ended = true
+		d.tasks.abortIf(func(*Task) bool { return true })
+	})
+}
+
+// detach calls first under the same hold of the lock.
+func (d *Disk) detach(ctx context.Context, first func()) error {
+	var closing *attachment
+	d.tasks.locked(func() {
+		first()
+		a := d.stores.latest
+		if a == nil || a.isClosed() {
+			return
+		}
+		closing = a
+		if !a.detached {
+			d.editView(func(v *view) { v.medium = nil })
+			a.detached = true
+			a.closeIfUnused()
+		}
+	})
+	if closing == nil {
+		return nil
+	}
+	select {
+	case <-closing.closed:
+		return closing.closeErr
+	case <-ctx.Done():
+		return fmt.Errorf("the store is still busy: %w", context.Cause(ctx))
+	}
+}

@@ -1,0 +1,56 @@
+package medium
+
+import (
+	"errors"
+
+	"github.com/srptd/srptd/scsi/internal/sense"
+	"github.com/srptd/srptd/store"
+)
+
+// Fault returns the error after which all I/O fails, or nil. Either acknowledged writes may be gone,
+// and a read might return what they replaced, or another server has the store.
+func (m *Medium) Fault() error {
+	if fault := m.fault.Load(); fault != nil {
+		return *fault
+	}
+	return nil
+}
+
+// Refusal returns the outcome of all I/O if there is a fault, and otherwise nil. failure is ReadError or WriteError.
+func (m *Medium) Refusal(failure sense.Condition) error {
+	switch store.KindOf(m.Fault()) {
+	case nil:
+		return nil
+	case store.ErrNotOwner:
+		return sense.PortUnavailable
+	}
+	return failure
+}
+
+func (m *Medium) noteFault(err error) {
+	if !errors.Is(err, store.ErrDataLost) && !errors.Is(err, store.ErrNotOwner) {
+		return
+	}
+	first := m.fault.CompareAndSwap(nil, new(err))
+	if first {
+		m.log.Broken("the disk fails all I/O until it is opened again", err)
+	}
+}
+
+// outcome turns what the store returned into what the host hears. failure is ReadError or WriteError.
+func (m *Medium) outcome(err error, failure sense.Condition) error {
+	if err != nil {
+		m.noteFault(err)
+	}
+	if refusal := m.Refusal(failure); refusal != nil || err == nil {
+		return refusal
+	}
+	m.log.Failed("I/O failed", err)
+	switch kind := store.KindOf(err); {
+	case kind == store.ErrRetry:
+		return sense.Busy
+	case kind == store.ErrNoSpace && failure == sense.WriteError:
+		return sense.OutOfSpace
+	}
+	return failure
+}

@@ -1,0 +1,80 @@
+package scsi
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/srptd/srptd/scsi/internal/sense"
+	"github.com/srptd/srptd/scsi/internal/shared"
+	"github.com/srptd/srptd/scsi/internal/taskset"
+	"github.com/srptd/srptd/scsi/internal/turns"
+)
+
+// mapping is a disk as one nexus has it at one LUN: SAM's I_T_L nexus.
+type mapping struct {
+	disk     *Disk
+	nexus    *Nexus
+	readOnly atomic.Bool
+
+	// Guarded by the disk's lock.
+	member    shared.Member
+	path      taskset.Nexus
+	flows     [lanes]turns.Flow[*Task]
+	copies    []*copyStatus
+	wrote     bool
+	lastWrite time.Duration // by the scheduler's clock
+	removed   bool
+}
+
+func newMapping(n *Nexus, lun LUN) *mapping {
+	d := lun.Disk
+	m := &mapping{disk: d, nexus: n, member: shared.Member{Nexus: n.id.forReservations()}}
+	m.readOnly.Store(lun.ReadOnly)
+	d.tasks.locked(func() {
+		d.mappings[m] = struct{}{}
+		d.shared.Join(&m.member)
+		m.shareTurnsWith(d.peers.Join(n.id.Peer))
+	})
+	return m
+}
+
+func (m *mapping) shareTurnsWith(host *turns.Host) {
+	for i := range m.flows {
+		m.flows[i].Host = host
+	}
+}
+
+func (m *mapping) setReadOnly(readOnly bool) {
+	if m.readOnly.Load() == readOnly {
+		return
+	}
+	m.disk.tasks.locked(func() {
+		m.readOnly.Store(readOnly)
+		m.member.Attentions.Raise(sense.ModeChanged)
+	})
+}
+
+// remove aborts the mapping's tasks, and refuses any more.
+func (m *mapping) remove() {
+	d := m.disk
+	d.tasks.locked(func() {
+		m.removed = true
+		delete(d.mappings, m)
+		d.shared.Leave(&m.member)
+		d.peers.Leave(m.nexus.id.Peer)
+		d.tasks.abortIf(func(t *Task) bool { return t.mapping == m })
+	})
+}
+
+// takeAttention returns and clears the next unit attention, or returns None. The lock is held.
+func (m *mapping) takeAttention() sense.Condition {
+	attention := m.member.Attentions.Take()
+	if attention != sense.None || !m.nexus.lunsChanged.Load() {
+		return attention
+	}
+	first := m.nexus.lunsChanged.Swap(false) // another of its disks may be asking too
+	if first {
+		return sense.LUNsChanged
+	}
+	return sense.None
+}
