@@ -17,18 +17,16 @@ func (f *File) AsyncPath(outer any) async.Path {
 	if outer != any(f) || f.inMemory {
 		return nil
 	}
-	return filePath{f, f.device || onLocalFileSystem(f.heldFD)}
-}
-
-// onLocalFileSystem reports whether transfers usually start without sleeping.
-func onLocalFileSystem(fd int) bool {
 	var system unix.Statfs_t
-	_ = unix.Fstatfs(fd, &system)
-	switch uint32(system.Type) {
-	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC:
-		return true
+	_ = unix.Fstatfs(f.heldFD, &system) // a file system that does not answer is none of these
+	switch kind := uint32(system.Type); {
+	case f.device, kind == unix.EXT4_SUPER_MAGIC, kind == unix.XFS_SUPER_MAGIC, kind == unix.BTRFS_SUPER_MAGIC, kind == unix.OVERLAYFS_SUPER_MAGIC:
+		return filePath{f: f, local: true}
+	case f.direct && kind == unix.NFS_SUPER_MAGIC:
+		return filePath{f: f}
 	}
-	return false
+	// Elsewhere, as on ZFS or FUSE, io_uring would only pass each request to a thread, and a file's writes one at a time.
+	return nil
 }
 
 func (f *File) asyncQueue() *async.Queue {
@@ -36,10 +34,10 @@ func (f *File) asyncQueue() *async.Queue {
 	return f.queue
 }
 
-// filePath decides which of a File's requests go to its queue. The rest need more than one call to the kernel.
+// filePath decides which of a File's requests go to its queue. The others are left to its blocking methods.
 type filePath struct {
 	f     *File
-	local bool
+	local bool // transfers usually start without sleeping
 }
 
 func (p filePath) Name() string { return p.f.asyncQueue().Name() }
@@ -51,8 +49,8 @@ func (p filePath) Start(r *async.Request, batch *async.Batch) bool {
 		return p.startFlush(r, batch)
 	case r.Kind != async.Read && f.touchesLastPage(r.Offset, r.Length):
 		return false
-	case r.Kind == async.WriteDurable && f.writeBack.Load().isBlind():
-		return false
+	case r.Kind == async.WriteDurable && (!f.direct || f.writeBack.Load().isBlind()):
+		return false // io_uring would do a cached file's durable writes one at a time
 	case r.Kind == async.Discard && (f.device || f.noDiscard.Load()):
 		return false
 	}
@@ -65,8 +63,6 @@ func (p filePath) route(r *async.Request) async.Route {
 		return async.Slow
 	case p.f.direct:
 		return async.Direct
-	case r.Kind == async.WriteDurable:
-		return async.Slow
 	}
 	return async.Cached
 }

@@ -114,14 +114,14 @@ func accessTable(s control.Status) table {
 }
 
 func diskTable(s control.Status) table {
-	t := table{header: "DISK\tSTORE\tSIZE\tNAA\tREAD\tWRITTEN\tERRORS\tSTATE", ifEmpty: "No disks."}
+	t := table{header: "DISK\tSTORE\tI/O\tSIZE\tNAA\tREAD\tWRITTEN\tERRORS\tSTATE", ifEmpty: "No disks."}
 	for _, d := range s.Disks {
 		store := pickText(d.Path == "" || d.Path == d.Name, d.Type, d.Path)
 		state := pickText(d.Ready, pickText(d.ReadOnly, "read-only", "ready"), "NOT READY: "+d.Problem)
 		if d.Ready && d.Problem != "" {
 			state += ", BUT " + d.Problem
 		}
-		t.add(d.Name, store, config.FormatSize(d.Size), d.NAA,
+		t.add(d.Name, store, d.IO, config.FormatSize(d.Size), d.NAA,
 			config.FormatSize(int64(d.BytesRead)), config.FormatSize(int64(d.BytesWritten)), d.Errors, state)
 	}
 	return t

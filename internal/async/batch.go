@@ -5,7 +5,7 @@ import (
 )
 
 // maxStuck bounds the threads that batches have lost to hung files. At the bound, batches only hand requests over.
-const maxStuck = 32
+const maxStuck = 16
 
 var stuck atomic.Int32
 

@@ -32,6 +32,7 @@ type Config struct {
 	Metrics       netip.AddrPort // off unless valid
 	LogLevel      hclog.Level
 	LogJSON       bool
+	NoPolling     bool // a busy channel sleeps as soon as it has no work
 	Limits        limits.Limits
 	Listeners     []Listener
 	Disks         []Disk

@@ -22,6 +22,7 @@ var socketKey = field("control_socket", pathValue(parseSocket), func(c *Config) 
 var topKeys = []key[Config]{
 	field("state_dir", pathValue(parsePath), func(c *Config) *string { return &c.StateDir }),
 	field("metrics", quotedValue(parseAddress), func(c *Config) *netip.AddrPort { return &c.Metrics }),
+	field("polling", boolAs(false, true), func(c *Config) *bool { return &c.NoPolling }),
 }
 
 var logKeys = []key[Config]{

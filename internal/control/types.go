@@ -95,6 +95,7 @@ type Disk struct {
 	State     string `json:"state"`
 	Ready     bool   `json:"ready"`
 	Problem   string `json:"problem,omitempty"`
+	IO        string `json:"io,omitempty"` // "io_uring", "threads" or "inline"
 	Size      int64  `json:"size"`
 	BlockSize int    `json:"block_size"`
 	ReadOnly  bool   `json:"read_only"`

@@ -49,6 +49,7 @@ func describeChanges(before, after *config.Config) changes {
 	}
 	c.setting("", "log level", before.LogLevel, after.LogLevel)
 	c.setting("", "metrics", metrics(before), metrics(after))
+	c.setting("", "polling", !before.NoPolling, !after.NoPolling)
 	compare(&c, before.Listeners, after.Listeners, func(l config.Listener) string { return "listener " + l.String() }, nil)
 	compare(&c, before.Disks, after.Disks, func(d config.Disk) string { return fmt.Sprintf("disk %q", d.Name) }, c.disk)
 	compare(&c, before.Targets, after.Targets, func(t config.Target) string { return fmt.Sprintf("target %q", t.Name) }, c.target)

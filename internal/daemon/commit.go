@@ -5,6 +5,7 @@ import (
 
 	"github.com/srptd/srptd/internal/daemon/disk"
 	"github.com/srptd/srptd/internal/daemon/storage"
+	"github.com/srptd/srptd/internal/doze"
 	"github.com/srptd/srptd/store"
 )
 
@@ -66,6 +67,7 @@ func (p *diskPlan) needsResize() bool {
 func (d *Daemon) commit(tx *transaction) {
 	c := tx.next.config
 	d.log.SetLevel(c.LogLevel)
+	doze.SetPolling(!c.NoPolling)
 	d.current.Store(&tx.next)
 	d.finishDisks(tx)
 	d.report(tx)

@@ -18,7 +18,7 @@ import (
 const Depth = 128
 
 // MaxWorkers bounds the threads that the kernel starts for one submitting thread, to run the operations that must block.
-const MaxWorkers = 16
+const MaxWorkers = 8
 
 // Ring is one submission queue and its completion queue. One goroutine at a time may use it.
 type Ring struct {

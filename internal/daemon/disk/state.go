@@ -39,7 +39,8 @@ const (
 // Status is a disk at one moment.
 type Status struct {
 	State   State
-	Problem error // why hosts cannot use it; nil if it is Ready
+	Problem error  // why hosts cannot use it; nil if it is Ready
+	IO      string // see [storage.Store.IO]
 	scsi.Stats
 	storage.Inspection // zero without a store
 }
@@ -56,7 +57,7 @@ func (d *Disk) Status() Status {
 	defer d.mu.Unlock()
 	s := Status{State: d.state, Stats: d.unit.Stats()}
 	if d.store != nil {
-		s.Inspection = d.store.Inspection()
+		s.Inspection, s.IO = d.store.Inspection(), d.store.IO()
 	}
 	switch d.state {
 	case Configured, Closed:

@@ -1,0 +1,19 @@
+package daemon
+
+import (
+	"runtime"
+	"testing"
+
+	"github.com/srptd/srptd/internal/doze"
+)
+
+func TestPollingFollowsItsKey(t *testing.T) {
+	spins := func() bool { return new(doze.Spinner).Spin(func() bool { return true }) }
+	r := newRig(t)
+	must(t, r.start(base+"polling = false\n"))
+	if spins() {
+		t.Error("it polls with polling = false")
+	}
+	r.reload(base, "polling changed from false to true")
+	eventually(t, "polling to resume", func() bool { return spins() || runtime.GOMAXPROCS(0) == 1 })
+}
