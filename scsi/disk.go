@@ -58,11 +58,12 @@ type Disk struct {
 	view   atomic.Pointer[view]
 
 	// The scheduler's lock is the disk's only one. It also guards the fields below, and replacing the view.
-	tasks    scheduler
-	shared   *shared.State
-	mappings map[*mapping]struct{}
-	peers    turns.Hosts
-	stores   storeHistory
+	tasks         scheduler
+	shared        *shared.State
+	mappings      map[*mapping]struct{}
+	formerWriters formerWriters
+	peers         turns.Hosts
+	stores        storeHistory
 }
 
 // NewDisk makes a disk of s, which it then owns; after an error s is still the caller's.

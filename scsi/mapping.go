@@ -60,6 +60,9 @@ func (m *mapping) remove() {
 	d.tasks.locked(func() {
 		m.removed = true
 		delete(d.mappings, m)
+		if m.wrote {
+			d.formerWriters.add(m.nexus.id, m.lastWrite)
+		}
 		d.shared.Leave(&m.member)
 		d.peers.Leave(m.nexus.id.Peer)
 		d.tasks.abortIf(func(t *Task) bool { return t.mapping == m })

@@ -73,12 +73,13 @@ type environment struct {
 	inspectionWait  time.Duration // all that hung storage can cost a status, a health check or a scrape
 	troubleInterval time.Duration // how soon the log tells of a disk in trouble
 	lookInterval    time.Duration // between looks for a missing disk
+	busyAfterWrite  time.Duration // how long a write keeps a command from taking the disk away
 }
 
 func realEnvironment() environment {
 	return environment{
 		listen: fabric.Listen, openStore: storage.OpenBacking, storeTimeout: 20 * time.Second, briefTimeout: 2 * time.Second,
-		inspectionWait: time.Second, troubleInterval: 30 * time.Second, lookInterval: time.Second,
+		inspectionWait: time.Second, troubleInterval: 30 * time.Second, lookInterval: time.Second, busyAfterWrite: time.Minute,
 	}
 }
 

@@ -67,6 +67,9 @@ func (d *Daemon) apply(given *config.Config, m mode, asked change) (none control
 	if err := d.planDisks(tx); err != nil {
 		return none, err
 	}
+	if err := d.checkBusy(tx); err != nil {
+		return none, err
+	}
 	d.warnOfLosses(tx)
 	if m == dryRun {
 		d.report(tx)

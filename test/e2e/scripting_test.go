@@ -148,7 +148,13 @@ func TestProvisioning(t *testing.T) {
 	o.change("disk grow a --size 3M")
 	o.wantHostToSee("0 "+a.WWID+" 3M false", "5 "+b.WWID+" 2M true")
 
-	o.change("disk remove a")
+	o.run(t, 0, words("bench --write --lun 0 --duration 50ms")...)
+	for _, line := range []string{"unmap a me", "disk remove a", "host remove me"} {
+		o.refused(line, `host 127.0.0.1 has written in the last minute to disk "a"`)
+	}
+	if forced := o.change("disk remove a --force"); len(forced.Warnings) != 1 {
+		t.Errorf("forcing gave %+v", forced)
+	}
 	again := o.change("disk add a --path a.img")
 	if text, _ := o.run(t, 0, "map", "a", "me"); !again.Running || again.WWID == a.WWID || !strings.Contains(text, "LUN 1, WWID "+again.WWID) {
 		t.Fatalf("a reused name gave %+v and %q", again, text)

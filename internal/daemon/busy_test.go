@@ -1,0 +1,104 @@
+package daemon
+
+import (
+	"encoding/binary"
+	"strings"
+	"testing"
+
+	"github.com/srptd/srptd/internal/control"
+	"github.com/srptd/srptd/internal/initiator"
+)
+
+const otherHost = `
+  initiator "other" {
+    addresses = ["192.0.2.1"]
+    luns      = { 0 = "a" }
+  }
+  initiator "local" {`
+
+// reserve is PERSISTENT RESERVE OUT with RESERVE, for Write Exclusive.
+func (h *host) reserve(key uint64) {
+	h.t.Helper()
+	list, err := h.Alloc(24)
+	must(h.t, err)
+	binary.BigEndian.PutUint64(list.Bytes, key)
+	must(h.t, h.Do(&initiator.Command{CDB: []byte{0x5f, 1, 1, 0, 0, 0, 0, 0, 24, 0}, Out: list}))
+}
+
+func TestBusyDiskIsTakenOnlyByForce(t *testing.T) {
+	shared := edited(base, `initiator "local" {`, otherHost)
+	unmapped := edited(edited(base, `0 = "a"`, ""), `initiator "local" {`, otherHost)
+	losses := map[string]string{
+		"unmap":       unmapped,
+		"host remove": edited(shared, `["127.0.0.1"]`, `["192.0.2.2"]`),
+		"disk remove": `listen "tcp" { address = "127.0.0.1:0" }`,
+	}
+	write := func(h *host) { must(h.t, h.Do(h.writeCommand("data"))) }
+	reserve := func(h *host) { h.register(7); h.reserve(7) }
+	for name, test := range map[string]struct {
+		use     func(*host)
+		logsOut bool
+		want    string
+	}{
+		"a write":                      {write, false, "has written in the last minute to"},
+		"a write, then a logout":       {write, true, "has written in the last minute to"},
+		"a reservation, then a logout": {reserve, true, "has reserved"},
+		"RESERVE":                      {func(h *host) { must(h.t, h.Do(&initiator.Command{CDB: []byte{0x16, 0, 0, 0, 0, 0}})) }, false, "has reserved"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := running(t, shared)
+			h := r.logIn()
+			test.use(h)
+			if test.logsOut {
+				r.logOut(h)
+			}
+			want := "host 127.0.0.1 " + test.want + ` disk "a"`
+			for _, text := range losses {
+				request := r.editTo(text)
+				for _, request.DryRun = range []bool{true, false} {
+					_, err := r.applyEdit(request)
+					wantError(t, err, want+": use --force")
+				}
+			}
+
+			// The other host may lose the disk, and this one may get it from another block.
+			_, err := r.applyEdit(r.editTo(edited(base, `"local"`, `"renamed"`)))
+			must(t, err)
+
+			r.write("srptd.hcl", unmapped)
+			reloaded, err := r.Reload(control.Reload{DryRun: true})
+			must(t, err)
+			forced := r.editTo(unmapped)
+			forced.EvenIfBusy, forced.EvenIfEdited = true, true
+			applied, err := r.applyEdit(forced)
+			must(t, err)
+			for _, warnings := range [][]string{reloaded.Warnings, applied.Warnings} {
+				if !strings.Contains(strings.Join(warnings, "\n"), want) {
+					t.Errorf("the warnings are %q", warnings)
+				}
+			}
+		})
+	}
+}
+
+func TestIdleDiskNeedsNoForce(t *testing.T) {
+	for name, use := range map[string]func(*rig, *host){
+		"a read":                 func(_ *rig, h *host) { h.read() },
+		"a key that fences none": func(_ *rig, h *host) { h.register(7) },
+		"a write long ago": func(r *rig, h *host) {
+			must(h.t, h.Do(h.writeCommand("data")))
+			r.changing.Lock()
+			defer r.changing.Unlock()
+			r.busyAfterWrite = 0
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := running(t, base)
+			use(r, r.logIn())
+			result, err := r.applyEdit(r.editTo(edited(base, `0 = "a"`, "")))
+			if err != nil || len(result.Warnings) > 0 {
+				t.Errorf("got %+v, %v", result, err)
+			}
+		})
+	}
+}
