@@ -26,7 +26,7 @@ const (
 // Config is all that a daemon needs to know. Its paths are absolute.
 type Config struct {
 	File          string   // empty if it came from the command line
-	Included      []string // the files that File includes
+	Included      []string // the files that File includes, with symbolic links followed
 	StateDir      string
 	ControlSocket string
 	Metrics       netip.AddrPort // off unless valid

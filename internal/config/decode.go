@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"net/netip"
 	"path/filepath"
 	"slices"
@@ -95,7 +96,8 @@ func (d *Draft) include(reader *sourceReader, patterns []pattern) {
 				fail(err)
 				break
 			}
-			c.Included = append(c.Included, path)
+			behindLinks, _ := filepath.EvalSymlinks(path) // it has just been read
+			c.Included = append(c.Included, cmp.Or(behindLinks, path))
 			if top, whole := d.open(path, source); whole {
 				top.title = "an included file, which holds only blocks"
 				d.blocks(top)

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"encoding/json"
+	"errors"
 	"net"
 	"os"
 	"strings"
@@ -122,4 +123,12 @@ func TestUnappliedEditsAreRefused(t *testing.T) {
 	_, err = r.applyEdit(r.editTo(base + c))
 	must(t, err)
 	r.wantDisks("a c")
+}
+
+func TestIncludedFileIsNoDiskUnderAnotherName(t *testing.T) {
+	r := running(t, base)
+	r.write("real", "#"+strings.Repeat(" ", 1024))
+	must(t, errors.Join(os.Symlink("real", r.path("more.hcl")), os.Symlink("real", r.path("b.img"))))
+	_, err := r.tryReload("include = [\"more.hcl\"]\n" + base + fileDisk("b"))
+	wantError(t, err, "is the configuration file")
 }
