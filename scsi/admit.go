@@ -39,6 +39,8 @@ func (t *Task) permit() error {
 	c, m, v := t.command, t.mapping, t.disk().view.Load()
 	t.view = v
 	switch {
+	case m.device.stale() && (c.has(usesMedium) || c.lane == changeLane):
+		return sense.NotReady // a copy has come this way, or the disk got a new file after the command arrived
 	case m.disk.shared.Conflicts(&m.member, c.accessFor(t.CDB)):
 		return sense.ReservationConflict
 	case c.has(thinOnly) && v.ready() && !v.thin():

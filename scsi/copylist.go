@@ -107,7 +107,7 @@ func parseCopyTarget(n *Nexus, b []byte, at int) (*mapping, error) {
 	}
 	var found *mapping
 	for _, m := range *n.mappings.Load() {
-		if m.disk.identity.IsNamedBy(b[designationAt:]) && (found == nil || found.readOnly.Load()) {
+		if m.disk.identity.IsNamedBy(b[designationAt:]) && !m.device.stale() && (found == nil || found.readOnly.Load()) {
 			found = m
 		}
 	}

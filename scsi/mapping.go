@@ -14,6 +14,7 @@ import (
 type mapping struct {
 	disk     *Disk
 	nexus    *Nexus
+	device   hostDevice
 	readOnly atomic.Bool
 
 	// Guarded by the disk's lock.
@@ -26,9 +27,9 @@ type mapping struct {
 	removed   bool
 }
 
-func newMapping(n *Nexus, lun LUN) *mapping {
+func newMapping(n *Nexus, number uint16, lun LUN) *mapping {
 	d := lun.Disk
-	m := &mapping{disk: d, nexus: n, member: shared.Member{Nexus: n.id.forReservations()}}
+	m := &mapping{disk: d, nexus: n, device: n.watch(number, d), member: shared.Member{Nexus: n.id.forReservations()}}
 	m.readOnly.Store(lun.ReadOnly)
 	d.tasks.locked(func() {
 		d.mappings[m] = struct{}{}
@@ -67,6 +68,7 @@ func (m *mapping) remove() {
 		d.peers.Leave(m.nexus.id.Peer)
 		d.tasks.abortIf(func(t *Task) bool { return t.mapping == m })
 	})
+	m.device.close()
 }
 
 // takeAttention returns and clears the next unit attention, or returns None. The lock is held.

@@ -44,6 +44,7 @@ func nexusID(n reservation.Nexus) NexusID {
 // Nexus is one initiator's session with one target port. Its methods may be called concurrently, and none blocks on a store.
 type Nexus struct {
 	id          NexusID
+	watch       func(lun uint16, d *Disk) hostDevice
 	mappings    atomic.Pointer[map[uint16]*mapping] // replaced, never changed
 	lunsChanged atomic.Bool                         // a unit attention that the first LUN to be used reports
 
@@ -52,8 +53,10 @@ type Nexus struct {
 }
 
 // NewNexus starts a nexus. Each of its LUNs reports a power-on unit attention first.
-func NewNexus(id NexusID, luns map[uint16]LUN) *Nexus {
-	n := &Nexus{id: id}
+func NewNexus(id NexusID, luns map[uint16]LUN) *Nexus { return newNexus(id, luns, unwatched) }
+
+func newNexus(id NexusID, luns map[uint16]LUN, watch func(uint16, *Disk) hostDevice) *Nexus {
+	n := &Nexus{id: id, watch: watch}
 	n.mappings.Store(new(map[uint16]*mapping))
 	n.SetLUNs(luns)
 	n.lunsChanged.Store(false)
@@ -84,7 +87,7 @@ func (n *Nexus) remap(luns map[uint16]LUN, closing bool) {
 			mappings[number] = m
 			delete(gone, number)
 		} else if number <= MaxLUN {
-			mappings[number], added = newMapping(n, lun), true
+			mappings[number], added = newMapping(n, number, lun), true
 		}
 	}
 	n.mappings.Store(&mappings)
@@ -126,6 +129,9 @@ func (n *Nexus) abortAll(lun uint64, also func(*shared.State)) (found bool) {
 	if m == nil {
 		return false
 	}
+	if m.device.stale() {
+		return true // it is meant for another disk, and no task of the host's is on this one
+	}
 	d := m.disk
 	d.tasks.locked(func() {
 		also(d.shared)
@@ -155,6 +161,9 @@ func (n *Nexus) Submit(t *Task) (finished bool) {
 	t.reset(n)
 	var refusal error
 	t.command, refusal = commands.find(t.CDB)
+	if t.mapping != nil && t.mapping.device.watched != nil {
+		return t.submitWatched(refusal)
+	}
 	if t.mapping != nil {
 		return t.disk().tasks.submit(t, refusal)
 	}

@@ -24,7 +24,7 @@ type Stats struct {
 type Counters struct {
 	Commands uint64
 	Bytes    uint64        // moved to or from the host
-	Errors   uint64        // CHECK CONDITION, except for unit attentions and miscompares
+	Errors   uint64        // CHECK CONDITION, except for unit attentions, miscompares, and probes for what the disk lacks
 	Time     time.Duration // the sum of the latencies, from Submit to the end
 	Latency  []Bucket      // the same bounds for every disk, rising
 }
@@ -79,9 +79,16 @@ func (tally *tally) count(t *Task, latency time.Duration) {
 	switch status, data := sense.Of(t.outcome); {
 	case status == sense.ReservationConflict:
 		tally.conflicts++
-	case status == sense.CheckCondition && data.Key() != sense.KeyUnitAttention && data.Key() != sense.KeyMiscompare:
+	case status == sense.CheckCondition && data.Key() != sense.KeyUnitAttention && data.Key() != sense.KeyMiscompare && !t.wasProbe(data.Condition):
 		c.errors++
 	}
+}
+
+// wasProbe reports whether t only found out that the disk lacks a command or a page. That is how hosts ask:
+// Linux tries the mode page of I/O advice hints twice at each attach.
+func (t *Task) wasProbe(c sense.Condition) bool {
+	asksOnly := t.command == nil || t.command.lane == noLane
+	return asksOnly && (c == sense.InvalidOpcode || c == sense.InvalidFieldInCDB || c == sense.SavingNotSupported)
 }
 
 // Stats never waits for the store.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/srptd/srptd/internal/attachment"
 	"github.com/srptd/srptd/internal/buffer"
 	"github.com/srptd/srptd/internal/iu"
 	"github.com/srptd/srptd/internal/rdma"
@@ -15,11 +16,12 @@ import (
 
 // Server serves any number of targets on any number of listeners.
 type Server struct {
-	log      *peerLog
-	limits   Limits
-	buffers  *buffer.Pool
-	refusals refusals
-	running  sync.WaitGroup // the goroutines of channels, and of logins that wait
+	log         *peerLog
+	attachments *attachment.Registry // may be nil
+	limits      Limits
+	buffers     *buffer.Pool
+	refusals    refusals
+	running     sync.WaitGroup // the goroutines of channels, and of logins that wait
 
 	// changing lets one login or reconfiguration take effect at a time. It is taken
 	// before mu. Whoever holds either waits for no channel.
@@ -44,6 +46,7 @@ func NewServer(o Options) *Server {
 	return &Server{
 		log:          newPeerLog(o.Logger),
 		limits:       limits,
+		attachments:  o.Attachments,
 		buffers:      buffer.NewPool(limits.buffers()),
 		refusals:     refusals{counts: noRefusals()},
 		listeners:    map[rdma.Listener]bool{},

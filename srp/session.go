@@ -57,15 +57,22 @@ func (s *Server) channelsOf(key nexusKey) []*channel {
 	return nil
 }
 
+func (s *Server) newNexus(a *attempt) *scsi.Nexus {
+	id := scsi.NexusID{Initiator: a.key.initiator, Peer: a.key.host.String(), Port: a.target.port}
+	if s.attachments == nil {
+		return scsi.NewNexus(id, a.rule.LUNs)
+	}
+	return scsi.NewWatchedNexus(id, a.rule.LUNs, s.attachments, a.request.Tag)
+}
+
 // join adds c to the session of a login, which it starts if need be.
 func (s *Server) join(c *channel, a *attempt) {
 	s.mu.Lock()
 	ses, level := s.sessions[a.key], hclog.Debug
 	if ses == nil {
-		id := scsi.NexusID{Initiator: a.key.initiator, Peer: a.key.host.String(), Port: a.target.port}
 		ses = &session{
 			key: a.key, peer: a.peer, listener: a.listener, since: time.Now(),
-			nexus: scsi.NewNexus(id, a.rule.LUNs), targetName: a.target.Name, ruleName: a.rule.Name,
+			nexus: s.newNexus(a), targetName: a.target.Name, ruleName: a.rule.Name,
 		}
 		s.sessions[a.key], level = ses, hclog.Info
 	}

@@ -5,6 +5,7 @@ package srp
 import (
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/srptd/srptd/internal/attachment"
 	"github.com/srptd/srptd/internal/buffer"
 	"github.com/srptd/srptd/internal/iu"
 	"github.com/srptd/srptd/internal/limits"
@@ -39,6 +40,8 @@ const (
 type Options struct {
 	Logger hclog.Logger
 	Limits Limits
+	// Attachments is for srptd's own daemon, which keeps a host's old device from reaching another disk.
+	Attachments *attachment.Registry
 }
 
 // Limits bounds what hosts can take. A host is one port GUID or IP address. Zero means the default.

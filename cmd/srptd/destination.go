@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/srptd/srptd/internal/attachment"
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
 	"github.com/srptd/srptd/internal/initiator"
@@ -89,6 +90,7 @@ func newDestination(c *cli.Context, name, text string) (destination, error) {
 	}
 	d := destination{Name: name, Login: s.String()}
 	d.config, err = initiator.NewConfig(dial, s)
+	d.config.Login.Tag = attachment.OneShotTag
 	return d, err
 }
 
