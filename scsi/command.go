@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"strings"
 
+	"github.com/srptd/srptd/internal/async"
 	"github.com/srptd/srptd/scsi/internal/field"
 	"github.com/srptd/srptd/scsi/internal/reservation"
 	"github.com/srptd/srptd/scsi/internal/sense"
@@ -26,6 +27,10 @@ type command struct {
 	try    func(*Task) bool  // if set, does the command without blocking, or reports that it could not
 	start  func(*Task) bool  // if set, follows a failed try, and reports whether the store now has the task
 	run    func(*Task) error
+
+	// request, if set, describes the task to a store's asynchronous path, and reports whether one request can do it.
+	// Where there is such a path it replaces try and start.
+	request func(*Task, *async.Request) bool
 
 	mask []byte // usage, decoded
 }

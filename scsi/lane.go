@@ -28,6 +28,7 @@ type lane struct {
 	queue         turns.Queue[*Task]
 	limit         int
 	workers, busy int
+	started       int    // tasks on the store's asynchronous path
 	usesThreads   bool   // so its workers after the first are spare ones
 	work          func() // made once, so that starting a worker allocates nothing
 }
@@ -60,13 +61,20 @@ func (t *Task) cost() int64 {
 // enqueue passes a task that may start to its lane.
 func (s *scheduler) enqueue(t *Task) {
 	l := s.laneOf(t)
-	l.queue.Push(&t.ticket, t, &t.mapping.flows[t.laneID()], t.cost(), t.Attribute == HeadOfQueue)
+	l.push(t)
 	l.staff()
 }
 
+func (l *lane) push(t *Task) {
+	l.queue.Push(&t.ticket, t, &t.mapping.flows[t.laneID()], t.cost(), t.Attribute == HeadOfQueue)
+}
+
+// ready reports whether a task has its turn.
+func (l *lane) ready() bool { return l.queue.Ready() && l.started < maxStarted }
+
 // staff starts a worker if a task could run and none is on its way to take it.
 func (l *lane) staff() {
-	if !l.queue.Ready() || l.workers > l.busy || l.workers == l.limit {
+	if !l.ready() || l.workers > l.busy || l.workers == l.limit {
 		return
 	}
 	if l.usesThreads && l.workers > 0 {
@@ -84,19 +92,29 @@ func (s *scheduler) work(l *lane) {
 	for {
 		var t *Task
 		var outcome error
+		var offered bool
 		s.locked(func() {
-			if !l.queue.Ready() {
+			if !l.ready() {
 				l.dismissWorker()
 				return
 			}
 			t = l.queue.Pop()
-			l.busy++
-			l.staff()
 			outcome = t.permit()
 			s.beginRun(t)
+			offered = outcome == nil && t.hasPath()
+			if offered {
+				l.started++
+				return
+			}
+			l.busy++
+			l.staff()
 		})
 		if t == nil {
 			return
+		}
+		if offered {
+			t.offer(nil)
+			continue
 		}
 		if outcome == nil {
 			outcome = t.command.run(t)
@@ -120,7 +138,7 @@ func (l *lane) dismissWorker() {
 // Each disk has one worker without it, so a healthy disk goes on however many others hang.
 var spareWorkers workerBudget
 
-const maxSpareWorkers = 640
+const maxSpareWorkers = 512
 
 type workerBudget struct{ taken atomic.Int32 }
 

@@ -60,7 +60,7 @@ var commands = newCommandTable([]command{
 
 	{name: "WRITE SAME(10)", usage: "41 e8 ffffffff 00 ffff 04", flags: writing, lane: ioLane, decode: decodeWriteSame, run: writeSame},
 	{name: "WRITE SAME(16)", usage: "93 e9 ffffffffffffffff ffffffff 00 04", flags: writing, lane: ioLane, decode: decodeWriteSame, run: writeSame},
-	{name: "UNMAP", usage: "42 00 0000000000 ffff 04", flags: writing | thinOnly, lane: ioLane, decode: decodeUnmap, run: unmap},
+	{name: "UNMAP", usage: "42 00 0000000000 ffff 04", flags: writing | thinOnly, lane: ioLane, decode: decodeUnmap, request: requestDiscard, run: unmap},
 	{name: "GET LBA STATUS", usage: "9e 12 ffffffffffffffff ffffffff 00 04", flags: hasAction | reading, access: readers, lane: ioLane, run: getLBAStatus},
 
 	{name: "EXTENDED COPY(LID1)", usage: "83 00 0000000000000000 ffffffff 00 04", flags: hasAction | needsReady, lane: copyLane, run: extendedCopy},
@@ -85,15 +85,15 @@ var commands = newCommandTable([]command{
 })
 
 func readCommand(name, usage string) command {
-	return command{name: name, usage: usage, flags: reading, access: readers, class: readClass, lane: ioLane, decode: decodeTransfer, try: tryRead, start: startRead, run: read}
+	return command{name: name, usage: usage, flags: reading, access: readers, class: readClass, lane: ioLane, decode: decodeTransfer, try: tryRead, start: startRead, request: requestRead, run: read}
 }
 
 func writeCommand(name, usage string) command {
-	return command{name: name, usage: usage, flags: writing, class: writeClass, lane: ioLane, decode: decodeWrite, try: tryWrite, run: write}
+	return command{name: name, usage: usage, flags: writing, class: writeClass, lane: ioLane, decode: decodeWrite, try: tryWrite, request: requestWrite, run: write}
 }
 
 func flushCommand(name, usage string) command {
-	return command{name: name, usage: usage, flags: usesMedium, class: flushClass, lane: ioLane, decode: decodeFlush, run: synchronizeCache}
+	return command{name: name, usage: usage, flags: usesMedium, class: flushClass, lane: ioLane, decode: decodeFlush, request: requestFlush, run: synchronizeCache}
 }
 
 func verifyCommand(name, usage string) command {

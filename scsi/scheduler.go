@@ -49,7 +49,7 @@ func (s *scheduler) locked(f func()) {
 // refusal is what looking the command up said.
 func (s *scheduler) submit(t *Task, refusal error) (finished bool) {
 	t.arrived = s.now()
-	var runsHere bool
+	var runsHere, offered bool
 	s.locked(func() {
 		if err := t.admit(refusal); err != nil {
 			s.conclude(t, err, t.arrived)
@@ -57,13 +57,20 @@ func (s *scheduler) submit(t *Task, refusal error) (finished bool) {
 			return
 		}
 		mayStart := s.set.Add(&t.entry, t, t.demand(taskset.ByAttribute))
-		runsHere = mayStart && t.command.mayNotBlock()
-		if runsHere {
+		switch {
+		case !mayStart:
+		case t.hasPath():
+			offered = s.enqueueForPath(t)
+		case t.command.mayNotBlock():
+			runsHere = true
 			s.beginRun(t)
-		} else if mayStart {
+		default:
 			s.enqueue(t)
 		}
 	})
+	if offered {
+		t.offer(t.Batch)
+	}
 	if runsHere {
 		return s.runWithoutBlocking(t)
 	}
@@ -89,15 +96,17 @@ func (s *scheduler) runWithoutBlocking(t *Task) (finished bool) {
 
 // handOver takes the lock, and gives a worker a running task that could not finish without blocking.
 func (s *scheduler) handOver(t *Task) {
-	s.locked(func() {
-		if t.aborted.Load() {
-			s.finish(t, sense.TaskAborted)
-			return
-		}
-		t.releaseMedium()
-		s.set.Requeue(&t.entry)
-		s.enqueue(t)
-	})
+	s.locked(func() { s.requeue(t) })
+}
+
+func (s *scheduler) requeue(t *Task) {
+	if t.aborted.Load() {
+		s.finish(t, sense.TaskAborted)
+		return
+	}
+	t.releaseMedium()
+	s.set.Requeue(&t.entry)
+	s.enqueue(t)
 }
 
 // addOwn enters a task that no host sent.

@@ -5,7 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/srptd/srptd/internal/async"
 	"github.com/srptd/srptd/scsi/internal/list"
+	"github.com/srptd/srptd/scsi/internal/medium"
 	"github.com/srptd/srptd/scsi/internal/sense"
 	"github.com/srptd/srptd/scsi/internal/taskset"
 	"github.com/srptd/srptd/scsi/internal/turns"
@@ -35,9 +37,10 @@ type Task struct {
 	LUN       uint64 // the eight bytes on the wire, big-endian
 	CDB       []byte
 	Attribute Attribute
-	Out       [][]byte // all the data-out that the initiator offered, already fetched
-	In        [][]byte // room for data-in, as much as the initiator offered; never read
-	Done      func()   // see [Nexus.Submit]
+	Out       [][]byte     // all the data-out that the initiator offered, already fetched
+	In        [][]byte     // room for data-in, as much as the initiator offered; never read
+	Done      func()       // see [Nexus.Submit]
+	Batch     *async.Batch // for this module's transport; others leave it nil
 
 	Status      byte // as SAM numbers it; zero is GOOD
 	Produced    int  // bytes at the start of In that the command filled; only these may be sent
@@ -61,6 +64,7 @@ type Task struct {
 	unmaps  []taskset.Extent // UNMAP's checked list, within blocks
 	vector  [][]byte         // reused by prefix
 	onRead  func(ok bool)    // readEnded, bound once
+	call    medium.Call      // on the store's asynchronous path
 	arrived time.Duration
 	aborted atomic.Bool
 
@@ -69,6 +73,7 @@ type Task struct {
 	ticket     turns.Ticket[*Task]
 	inFinished list.Link[*Task]
 	using      *attachment // the store that it keeps open while it runs
+	declined   bool        // by that path
 	hasRun     bool
 	interrupt  func() // if set, stops the running task early
 }
@@ -100,7 +105,7 @@ func (t *Task) disk() *Disk { return t.mapping.disk }
 func (t *Task) reset(n *Nexus) {
 	t.Produced, t.Consumed, t.InOverflow, t.OutOverflow = 0, 0, 0, 0
 	t.received, t.nexus, t.view, t.blocks = false, n, nil, taskset.Extent{}
-	t.hasRun, t.interrupt = false, nil
+	t.declined, t.hasRun, t.interrupt = false, false, nil
 	if t.aborted.Load() { // cheaper than a store
 		t.aborted.Store(false)
 	}

@@ -72,7 +72,7 @@ func (t *task) bufferSize() int { return t.out.bufferSize() + t.in.bufferSize() 
 func (c *channel) newTask(tag uint64, slot int) *task {
 	if len(c.spare) == 0 {
 		t := &task{id: uint64(len(c.tasks) + 1)}
-		t.Done = func() { c.inbox.finish(t) }
+		t.Done, t.Batch = func() { c.inbox.finish(t) }, c.batch
 		c.tasks, c.spare = append(c.tasks, t), append(c.spare, t)
 	}
 	t := c.spare[len(c.spare)-1]

@@ -14,19 +14,24 @@ const maxBatched = 1 << 20
 
 // AsyncPath is for this module's disks. A store that embeds a File is used through its other methods alone.
 func (f *File) AsyncPath(outer any) async.Path {
-	if outer != any(f) || f.inMemory {
+	if outer != any(f) || !f.hasPath() {
 		return nil
 	}
-	var system unix.Statfs_t
-	_ = unix.Fstatfs(f.heldFD, &system) // a file system that does not answer is none of these
-	switch kind := uint32(system.Type); {
-	case f.device, kind == unix.EXT4_SUPER_MAGIC, kind == unix.XFS_SUPER_MAGIC, kind == unix.BTRFS_SUPER_MAGIC, kind == unix.OVERLAYFS_SUPER_MAGIC:
-		return filePath{f: f, local: true}
-	case f.direct && kind == unix.NFS_SUPER_MAGIC:
-		return filePath{f: f}
+	return filePath{f}
+}
+
+// hasPath is false in memory, and where io_uring would only pass each request to a thread, as on ZFS or FUSE.
+func (b *backing) hasPath() bool {
+	return b.isLocal() || b.direct && b.fileSystem == unix.NFS_SUPER_MAGIC
+}
+
+// isLocal reports whether transfers usually start without sleeping.
+func (b *backing) isLocal() bool {
+	switch b.fileSystem {
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
+		return true
 	}
-	// Elsewhere, as on ZFS or FUSE, io_uring would only pass each request to a thread, and a file's writes one at a time.
-	return nil
+	return b.device
 }
 
 func (f *File) asyncQueue() *async.Queue {
@@ -35,10 +40,7 @@ func (f *File) asyncQueue() *async.Queue {
 }
 
 // filePath decides which of a File's requests go to its queue. The others are left to its blocking methods.
-type filePath struct {
-	f     *File
-	local bool // transfers usually start without sleeping
-}
+type filePath struct{ f *File }
 
 func (p filePath) Name() string { return p.f.asyncQueue().Name() }
 
@@ -59,7 +61,7 @@ func (p filePath) Start(r *async.Request, batch *async.Batch) bool {
 
 func (p filePath) route(r *async.Request) async.Route {
 	switch {
-	case !p.local || r.Kind == async.Discard || r.Length > maxBatched:
+	case !p.f.isLocal() || r.Kind == async.Discard || r.Length > maxBatched:
 		return async.Slow
 	case p.f.direct:
 		return async.Direct
@@ -145,7 +147,7 @@ func (q queuedFile) after(r *async.Request) error {
 
 // StartRead implements [ReadStarter], for direct I/O into aligned buffers.
 func (f *File) StartRead(buffers [][]byte, offset int64, done func(ok bool)) bool {
-	if !f.direct || f.inMemory || offset < 0 {
+	if !f.direct || !f.hasPath() || offset < 0 {
 		return false
 	}
 	r := startedReads.Get().(*startedRead)
@@ -153,7 +155,7 @@ func (f *File) StartRead(buffers [][]byte, offset int64, done func(ok bool)) boo
 		r.Done = r.end
 	}
 	r.Buffers, r.Offset, r.Length, r.done = buffers, offset, total(buffers), done
-	return filePath{f: f}.Start(&r.Request, nil)
+	return filePath{f}.Start(&r.Request, nil)
 }
 
 // startedRead is a request of StartRead's. They are used again, so that a read allocates nothing.

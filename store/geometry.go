@@ -15,11 +15,12 @@ const maxPhysicalBlock = 4096
 
 // backing is what a File lies on, and how it is reached.
 type backing struct {
-	device       bool  // a block device, not a regular file
-	inMemory     bool  // on tmpfs, or anonymous
-	direct       bool  // it is opened with O_DIRECT
-	cachesWrites bool  // a write may return while its bytes are only in the page cache
-	sector       int64 // what fallocate must be aligned to
+	device       bool   // a block device, not a regular file
+	inMemory     bool   // on tmpfs, or anonymous
+	direct       bool   // it is opened with O_DIRECT
+	cachesWrites bool   // a write may return while its bytes are only in the page cache
+	fileSystem   uint32 // its magic number; 0 for a device
+	sector       int64  // what fallocate must be aligned to
 	geometry     Geometry
 }
 
@@ -46,6 +47,7 @@ func (f *File) describe(options FileOptions) error {
 		return f.wrap("statfs", err)
 	}
 	queue := queueOf(uint64(stat.Dev)) //nolint:unconvert // 32 bits on some machines
+	f.fileSystem = uint32(system.Type)
 	f.inMemory = system.Type == unix.TMPFS_MAGIC
 	f.direct = options.Direct
 	// XFS caches even a direct write, if it covers only part of a block in a file that has been reflinked.

@@ -97,7 +97,7 @@ func newLoop() *loop {
 func (l *loop) body() {
 	kept := l.Run()
 	if kept {
-		l.Close(func() { l.idle <- struct{}{} })
+		l.idle <- struct{}{}
 	}
 }
 

@@ -19,6 +19,7 @@ var stuck atomic.Int32
 // Whoever has the loop owns the Batch.
 type Batch struct {
 	resume  func()
+	closed  bool
 	pending []*Request
 	runner  *runner
 	current *Queue // the file that runner was last given
@@ -102,6 +103,7 @@ func (b *Batch) Ready() bool { return len(b.pending) > 0 || b.runner.Ready() }
 // Close hands over what is pending, and calls rest, which may wait for any request.
 // If I/O is in flight, rest gets a new goroutine, since only this one can end that I/O.
 func (b *Batch) Close(rest func()) {
+	b.closed = true
 	for len(b.pending) > 0 {
 		q := b.pending[0].queue
 		b.takeGroup(q)

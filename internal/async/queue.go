@@ -56,7 +56,7 @@ type Target struct {
 
 // Start is [Path.Start]. A discard punches a hole.
 func (q *Queue) Start(r *Request, to Target, batch *Batch) bool {
-	batched := batch != nil && (to.Route == Cached || uring.Available() == nil)
+	batched := batch != nil && !batch.closed && (to.Route == Cached || uring.Available() == nil)
 	if len(r.Buffers) > maxVector || !batched && uring.Available() != nil {
 		return false
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/srptd/srptd/internal/async"
 	"github.com/srptd/srptd/scsi/internal/sense"
 	"github.com/srptd/srptd/store"
 )
@@ -22,6 +23,7 @@ type Log interface {
 // Medium is safe for concurrent use. Its I/O methods return nil or an outcome from package sense.
 type Medium struct {
 	store     store.Store
+	path      async.Path
 	tryReader store.TryReader
 	starter   store.ReadStarter
 	tryWriter store.TryWriter
@@ -37,7 +39,7 @@ type Medium struct {
 
 // New returns the medium for s.
 func New(s store.Store, log Log) *Medium {
-	m := &Medium{store: s, log: log}
+	m := &Medium{store: s, path: async.PathOf(s), log: log}
 	m.tryReader, _ = s.(store.TryReader)
 	m.starter, _ = s.(store.ReadStarter)
 	m.tryWriter, _ = s.(store.TryWriter)
@@ -45,7 +47,7 @@ func New(s store.Store, log Log) *Medium {
 	m.discarder, _ = s.(store.Discarder)
 	m.zeroer, _ = s.(store.Zeroer)
 	m.mapper, _ = s.(store.ExtentMapper)
-	m.flushes.init(m.flushStore)
+	m.flushes.init(s.Flush, m.path, m.judgeFlush)
 	return m
 }
 
@@ -129,9 +131,8 @@ func (m *Medium) Extent(offset int64) (length int64, mapped bool, outcome error)
 // Flush puts every change that has returned on stable storage.
 func (m *Medium) Flush() error { return m.outcome(m.flushes.flush(), sense.WriteError) }
 
-// flushStore gives its error the kind that it has from a flush, and notes a fault before any waiter goes on.
-func (m *Medium) flushStore() error {
-	err := m.store.Flush()
+// judgeFlush gives an error the kind that it has from a flush, and notes a fault before any waiter goes on.
+func (m *Medium) judgeFlush(err error) error {
 	if kind := store.KindOfFlush(err); !errors.Is(err, kind) {
 		err = fmt.Errorf("a flush failed (%w), so %w", err, kind)
 	}
@@ -141,7 +142,7 @@ func (m *Medium) flushStore() error {
 
 // Close flushes and closes the store, once no other call is running. It fails if any data may be lost.
 func (m *Medium) Close() error {
-	err := m.flushStore()
+	err := m.judgeFlush(m.store.Flush())
 	if fault := m.Fault(); fault != nil {
 		err = fault
 	}
