@@ -24,8 +24,9 @@ import (
 type DiskOptions struct {
 	Vendor    string // at most 8 characters; by default SRPTD
 	Product   string // at most 16 characters; by default DISK
-	Serial    string // by default the NAA ID in hex
-	NAA       []byte // 8 or 16 bytes; by default NAAFromSerial(Serial)
+	Serial    string // by default the NAA ID or the EUI, in hex
+	NAA       []byte // 8 or 16 bytes; by default NAAFromSerial(Serial), unless there is an EUI
+	EUI       []byte // an EUI-64 of 8, 12 or 16 bytes; hosts know the disk by it if it has no NAA ID
 	BlockSize int    // 512, the default, or 4096
 	Settings
 

@@ -121,7 +121,7 @@ func diskTable(s control.Status) table {
 		if d.Ready && d.Problem != "" {
 			state += ", BUT " + d.Problem
 		}
-		t.add(d.Name, store, d.IO, config.FormatSize(d.Size), d.NAA,
+		t.add(d.Name, store, d.IO, config.FormatSize(d.Size), cmp.Or(d.NAA, "eui."+d.EUI),
 			config.FormatSize(int64(d.BytesRead)), config.FormatSize(int64(d.BytesWritten)), d.Errors, state)
 	}
 	return t

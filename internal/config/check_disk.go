@@ -13,15 +13,17 @@ import (
 
 func (c *checker) disks(disks []decoded[Disk]) {
 	names, paths, serials, naas := firstPlaces[string]{}, firstPlaces[string]{}, firstPlaces[string]{}, firstPlaces[string]{}
+	euis := firstPlaces[string]{}
 	for _, d := range disks {
 		c.name(d.origin, d.value.Name, names)
 		d.value.BlockSizeGiven = d.has("block_size")
 		c.disk(d.origin, d.value)
 		c.unique(d.origin, "path", d.value.Path, paths)
+		c.unique(d.origin, "eui", d.value.EUI, euis)
 		serialIsNew := c.unique(d.origin, "serial", d.value.Serial, serials)
 		if d.value.NAA != "" {
 			c.unique(d.origin, "naa", d.value.NAA, naas)
-		} else if serialIsNew && !d.has("naa") {
+		} else if serialIsNew && !d.has("naa") && !d.has("eui") {
 			c.uniqueDerivedNAA(d.origin, d.value.Serial, naas)
 		}
 		c.config.Disks = append(c.config.Disks, d.value)

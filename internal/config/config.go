@@ -120,6 +120,7 @@ type Disk struct {
 
 	Serial, Vendor, Product string
 	NAA                     string // 16 or 32 hex digits in lower case
+	EUI                     string // 16, 24 or 32, likewise
 }
 
 // Choice is the value of a key that is true, false or left to the storage.

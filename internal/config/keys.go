@@ -68,6 +68,8 @@ var diskKeys = []key[Disk]{
 		help("the unit serial number, `TEXT` of up to 64 characters"),
 	field("naa", quotedValue(parseNAA).warning(warnOfNAA), func(d *Disk) *string { return &d.NAA }).
 		help("the NAA `ID`, in place of the one that the serial gives"),
+	field("eui", quotedValue(parseEUI), func(d *Disk) *string { return &d.EUI }).
+		help("an EUI-64 `ID`, by which hosts know the disk unless --naa is given too"),
 	field("vendor", quotedValue(asciiUpTo(maxVendor)), func(d *Disk) *string { return &d.Vendor }).
 		help("the vendor that hosts see, `TEXT` of up to 8 characters"),
 	field("product", quotedValue(asciiUpTo(maxProduct)), func(d *Disk) *string { return &d.Product }).

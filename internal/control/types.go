@@ -100,7 +100,8 @@ type Disk struct {
 	BlockSize int    `json:"block_size"`
 	ReadOnly  bool   `json:"read_only"`
 	Serial    string `json:"serial"`
-	NAA       string `json:"naa"`
+	NAA       string `json:"naa"` // empty if hosts know the disk by its EUI
+	EUI       string `json:"eui,omitempty"`
 	Work
 	Errors uint64 `json:"errors"`
 

@@ -66,7 +66,8 @@ func (c *changes) disk(owner string, before, after config.Disk) {
 	c.setting(owner, "write_cache", before.WriteCache, after.WriteCache)
 	c.setting(owner, "unmap", before.Unmap, after.Unmap)
 	c.setting(owner, "serial", before.Serial, after.Serial)
-	c.setting(owner, "naa", before.NAA, after.NAA)
+	c.setting(owner, "naa", before.ReportedNAA(), after.ReportedNAA())
+	c.setting(owner, "eui", before.EUI, after.EUI)
 	c.setting(owner, "vendor", cmp.Or(before.Vendor, "the default"), cmp.Or(after.Vendor, "the default"))
 	c.setting(owner, "product", cmp.Or(before.Product, "the default"), cmp.Or(after.Product, "the default"))
 }

@@ -16,7 +16,6 @@ import (
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/durable"
-	"github.com/srptd/srptd/scsi"
 )
 
 // seed makes this server's identities differ from another's. What is derived from it
@@ -107,7 +106,7 @@ func (s seed) identify(d config.Disk) config.Disk {
 		d.Serial = hex.EncodeToString(s.derive("disk", d.Name)[:16])
 	}
 	if d.NAA == "" {
-		d.NAA = hex.EncodeToString(scsi.NAAFromSerial(d.Serial))
+		d.NAA = d.DefaultNAA()
 	}
 	return d
 }

@@ -81,7 +81,11 @@ func (d *Daemon) reportOpening(tx *transaction, p *diskPlan) {
 
 func (d *Daemon) logServing(served *disk.Disk) {
 	c := served.Config()
-	d.log.Info("serving a disk", "disk", c.Name, "size", config.FormatSize(served.Status().Size), "naa", c.NAA)
+	kind, id := "naa", c.ReportedNAA()
+	if id == "" {
+		kind, id = "eui", c.EUI
+	}
+	d.log.Info("serving a disk", "disk", c.Name, "size", config.FormatSize(served.Status().Size), kind, id)
 }
 
 // growthProblem is why growth that was begun has not happened.

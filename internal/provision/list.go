@@ -93,7 +93,7 @@ func ListDisks(ctx context.Context, file string) (Disks, error) {
 	for _, c := range disks {
 		disk := Disk{
 			Name: c.Name, File: d.FileOf(edit.Disk(c.Name)), Type: c.Type, Path: c.Path, Size: c.Size, BlockSize: c.BlockSize, ReadOnly: c.ReadOnly,
-			Serial: c.Serial, WWID: wwid(c), Ready: served[c.Name].Ready, LUNs: append([]Mapping{}, mappings[c.Name]...),
+			Serial: c.Serial, WWID: c.WWID(), Ready: served[c.Name].Ready, LUNs: append([]Mapping{}, mappings[c.Name]...),
 		}
 		if disk.Ready {
 			disk.Size = served[c.Name].Size
@@ -137,20 +137,12 @@ func (d *draft) identify(c *config.Config) {
 	disks, err := daemon.Identify(c)
 	for _, disk := range disks {
 		if disk.Name == d.disk {
-			d.result.Serial, d.result.WWID = disk.Serial, wwid(disk)
+			d.result.Serial, d.result.WWID = disk.Serial, disk.WWID()
 		}
 	}
 	if d.result.WWID == "" {
 		d.warnf("disk %q has no serial, so its WWID is not known without the seed, which the daemon makes at its first start: %v", d.disk, err)
 	}
-}
-
-// wwid is as multipath and scsi_id print it, with the designator's type in front.
-func wwid(disk config.Disk) string {
-	if disk.NAA == "" {
-		return ""
-	}
-	return "3" + disk.NAA
 }
 
 func guidTexts(guids []uint64) []string {

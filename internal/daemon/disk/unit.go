@@ -3,6 +3,7 @@ package disk
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"path/filepath"
 
 	"github.com/srptd/srptd/internal/config"
@@ -15,7 +16,7 @@ import (
 
 // SameIdentity reports whether hosts would take two blocks for the same disk.
 func SameIdentity(a, b config.Disk) bool {
-	return a.Serial == b.Serial && a.NAA == b.NAA && a.Vendor == b.Vendor && a.Product == b.Product
+	return a.Serial == b.Serial && a.NAA == b.NAA && a.EUI == b.EUI && a.Vendor == b.Vendor && a.Product == b.Product
 }
 
 // SameUnit reports whether one logical unit can serve first a and then b.
@@ -30,12 +31,14 @@ func settingsOf(c config.Disk) scsi.Settings {
 }
 
 func newUnit(c config.Disk, o Options) (*scsi.Disk, error) {
-	naa, err := hex.DecodeString(c.NAA)
-	if err != nil {
+	naa, naaErr := hex.DecodeString(c.NAA)
+	reportedNAA, reportedErr := hex.DecodeString(c.ReportedNAA())
+	eui, euiErr := hex.DecodeString(c.EUI)
+	if err := errors.Join(naaErr, reportedErr, euiErr); err != nil {
 		return nil, err
 	}
 	return scsi.NewDisk(nil, scsi.DiskOptions{
-		Vendor: c.Vendor, Product: c.Product, Serial: c.Serial, NAA: naa, BlockSize: c.BlockSize, Settings: settingsOf(c),
+		Vendor: c.Vendor, Product: c.Product, Serial: c.Serial, NAA: reportedNAA, EUI: eui, BlockSize: c.BlockSize, Settings: settingsOf(c),
 		Reservations: scsi.ReservationFile(filepath.Join(o.StateDir, config.ReservationsName), naa),
 		Logger:       o.Logger.With("disk", c.Name),
 	})

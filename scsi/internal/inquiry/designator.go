@@ -52,11 +52,14 @@ func descriptor(code, kind uint64, designator []byte) []byte {
 }
 
 // unitDescriptors name the disk itself, the same through every port.
-func (id *Identity) unitDescriptors() [][]byte {
-	return [][]byte{
-		descriptor(binaryCode, naaDesignator, id.NAA),
-		descriptor(asciiCode, vendorDesignator, fmt.Appendf(nil, "%-8s%s", id.Vendor, id.Serial)),
+func (id *Identity) unitDescriptors() (all [][]byte) {
+	if len(id.NAA) > 0 {
+		all = append(all, descriptor(binaryCode, naaDesignator, id.NAA))
 	}
+	if len(id.EUI) > 0 {
+		all = append(all, descriptor(binaryCode, eui64Designator, id.EUI))
+	}
+	return append(all, descriptor(asciiCode, vendorDesignator, fmt.Appendf(nil, "%-8s%s", id.Vendor, id.Serial)))
 }
 
 func (p Port) descriptors() [][]byte {

@@ -18,7 +18,7 @@ const revision = "0001"
 // Identity is what a disk says that it is.
 type Identity struct {
 	Vendor, Product, Serial string
-	NAA                     []byte
+	NAA, EUI                []byte // either may be empty
 }
 
 // The standard data.

@@ -1,0 +1,31 @@
+package daemon
+
+import (
+	"testing"
+
+	"github.com/srptd/srptd/internal/config"
+)
+
+func TestDiskIsKnownByItsEUI(t *testing.T) {
+	const eui = "3132333435363738"
+	text := edited(base, `size = "1M"`, "size = \"1M\"\neui = \""+eui+"\"")
+	r := running(t, text)
+	h := r.logIn()
+	if seen, status := h.disks()[0], r.Status().Disks[0]; seen.ID != "eui."+eui || status.EUI != eui || status.NAA != "" {
+		t.Errorf("the host sees %s, and the status is %+v", seen.ID, status)
+	}
+
+	_, err := r.tryReload(text + fileDisk("b", `size = "1M"`, `eui = "2`+eui+`"`))
+	wantError(t, err, "another disk has the eui "+eui)
+	_, err = r.tryReload(edited(text, eui, "3132333435363739"))
+	wantError(t, err, "in use")
+	_, err = r.tryReload(edited(text, "eui =", "naa = \"5000c500a1b2c3d4\"\neui ="))
+	wantError(t, err, "in use")
+}
+
+// Reservations must follow the WWID, whatever the block's name, the serial and the seed. The digits are from sha256sum.
+func TestStoredStateFollowsTheEUI(t *testing.T) {
+	if d := (seed{1}).identify(config.Disk{Name: "a", EUI: "3132333435363738"}); d.NAA != "6001405ac16844a32318693967f51bd5" {
+		t.Errorf("the disk is %+v", d)
+	}
+}
