@@ -27,8 +27,9 @@ func TestIBEndsHostThatVanishedWhileIdle(t *testing.T) {
 	reserve6 := func(s *session) { run(t, "sg_raw", s.sg(0), "16", "00", "00", "00", "00", "00") }
 	reserve6(holder)
 	func() {
-		run(t, "ip", "link", "set", "cable0", "down")
-		defer run(t, "ip", "link", "set", "cable0", "up")
+		// Taking the link down would have Soft-RoCE fail its queue pairs, and so tell the server.
+		run(t, "ip", "link", "set", "cable0", "carrier", "off")
+		defer run(t, "ip", "link", "set", "cable0", "carrier", "on")
 		pulled := time.Now()
 		for len(d.snapshot().Sessions) > 0 {
 			if time.Since(pulled) > 2*time.Minute { // srp's own tests hold it to 50 s, on a clock that load cannot slow
