@@ -23,6 +23,8 @@ type Rule struct {
 	PortIDs   []PortID       // what the login claims
 
 	LUNs map[uint16]scsi.LUN
+	// Rate limits all the hosts that match together, on all their LUNs. Rules of a target with the same Name and Rate share it.
+	Rate Rate
 }
 
 // PortID matches the initiator port ID of a login.

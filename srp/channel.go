@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"sync/atomic"
+	"time"
 
 	"github.com/srptd/srptd/internal/async"
 	"github.com/srptd/srptd/internal/iu"
@@ -42,7 +43,10 @@ type channel struct {
 	spare   []*task
 	open    openTasks
 	queues  map[*scsi.Disk]*queue // nil is the disk of every LUN that has none
-	backlog []*queue              // those in which tasks wait
+	backlog []*queue              // those in which tasks wait for buffers
+
+	throttled []*throttleLine // those in which tasks wait for turns
+	turnTimer *time.Timer     // wakes the channel for the next turn
 
 	credits       int // what the host has, once it gets all that we have sent
 	owed          int // reposted receives that it has not been told of
@@ -86,6 +90,9 @@ func (c *channel) run() {
 		}
 		if c.inbox.filled.Load() {
 			c.readMail()
+		}
+		if len(c.throttled) > 0 {
+			c.takeTurns()
 		}
 		c.offerCredits()
 		maySleep = c.startWaiting()

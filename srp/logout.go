@@ -77,6 +77,9 @@ func (c *channel) stop() {
 	c.inbox.close()
 	c.readMail()
 	c.watchdog.timer.Stop()
+	if c.turnTimer != nil {
+		c.turnTimer.Stop()
+	}
 	for _, t := range c.tasks {
 		t.transferEnded()
 		if t.state != running {

@@ -325,6 +325,11 @@ func disturb(r *rig, random *rand.Rand) error {
 	for i := range modelHosts {
 		rules = append(rules, srp.Rule{Addresses: []netip.Prefix{netip.PrefixFrom(modelAddress(i), 32)}, LUNs: r.luns(0)})
 	}
+	if random.IntN(4) == 0 { // low enough to hold commands back
+		r.SetDiskRates(map[*scsi.Disk]srp.Rate{r.disks[0]: {IOPS: 200}})
+	} else {
+		r.SetDiskRates(nil)
+	}
 	changed := slices.Clone(rules)
 	switch random.IntN(3) {
 	case 0:

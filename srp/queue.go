@@ -18,6 +18,8 @@ type queue struct {
 	tasks   int
 	recent  bool // used since the watchdog's last tick
 
+	throttle throttleLine
+
 	waiting   []*task // not started yet, in arrival order
 	inBacklog bool
 
@@ -30,14 +32,25 @@ func (c *channel) enqueue(t *task, disk *scsi.Disk) {
 	q := c.queues[disk]
 	if q == nil {
 		q = &queue{buffers: c.server.buffers.Open(c.conn.Domain(), c.session.key.host, disk, c.conn.Wake)}
+		q.throttle.setLimiters(c.limitersFor(disk))
 		c.queues[disk] = q
 	}
-	if !q.inBacklog {
-		c.backlog = append(c.backlog, q)
-	}
 	q.tasks++
-	q.waiting, q.inBacklog, q.recent = append(q.waiting, t), true, true
-	t.queue, t.state = q, waiting
+	q.recent, t.queue = true, q
+	if q.throttle.active() {
+		c.throttle(t)
+	} else {
+		c.awaitBuffers(t)
+	}
+}
+
+// awaitBuffers lines t up for startWaiting.
+func (c *channel) awaitBuffers(t *task) {
+	q := t.queue
+	if !q.inBacklog {
+		c.backlog, q.inBacklog = append(c.backlog, q), true
+	}
+	q.waiting, t.state = append(q.waiting, t), waiting
 }
 
 func (q *queue) withdraw(t *task) {

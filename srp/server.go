@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -12,6 +13,8 @@ import (
 	"github.com/srptd/srptd/internal/buffer"
 	"github.com/srptd/srptd/internal/iu"
 	"github.com/srptd/srptd/internal/rdma"
+	"github.com/srptd/srptd/internal/throttle"
+	"github.com/srptd/srptd/scsi"
 )
 
 // Server serves any number of targets on any number of listeners.
@@ -35,6 +38,8 @@ type Server struct {
 	channels     int
 	hostChannels map[rdma.Peer]int
 	totals       map[RuleName]Totals
+	ruleLimiters map[ruleKey]*throttle.Limiter
+	diskLimiters atomic.Pointer[map[*scsi.Disk]*throttle.Limiter] // replaced under mu, and read without it
 }
 
 // NewServer returns a server with no targets.
@@ -43,7 +48,7 @@ func NewServer(o Options) *Server {
 		o.Logger = hclog.NewNullLogger()
 	}
 	limits := o.Limits.withDefaults()
-	return &Server{
+	s := &Server{
 		log:          newPeerLog(o.Logger),
 		limits:       limits,
 		attachments:  o.Attachments,
@@ -54,6 +59,8 @@ func NewServer(o Options) *Server {
 		hostChannels: map[rdma.Peer]int{},
 		totals:       map[RuleName]Totals{},
 	}
+	s.diskLimiters.Store(new(map[*scsi.Disk]*throttle.Limiter))
+	return s
 }
 
 // Listener is what fabric.Listen returns. No other implementation can be served.

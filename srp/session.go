@@ -2,12 +2,14 @@ package srp
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/srptd/srptd/internal/iu"
 	"github.com/srptd/srptd/internal/rdma"
+	"github.com/srptd/srptd/internal/throttle"
 	"github.com/srptd/srptd/scsi"
 )
 
@@ -32,6 +34,7 @@ type session struct {
 	listener string
 	since    time.Time
 	nexus    *scsi.Nexus
+	limiter  atomic.Pointer[throttle.Limiter] // its rule's, or nil
 
 	// Guarded by Server.mu.
 	targetName, ruleName string
@@ -74,6 +77,7 @@ func (s *Server) join(c *channel, a *attempt) {
 			key: a.key, peer: a.peer, listener: a.listener, since: time.Now(),
 			nexus: s.newNexus(a), targetName: a.target.Name, ruleName: a.rule.Name,
 		}
+		s.applyRate(ses, a.target, a.rule)
 		s.sessions[a.key], level = ses, hclog.Info
 	}
 	c.session = ses

@@ -57,7 +57,10 @@ func drain(ctx context.Context, channels []*channel) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for _, c := range channels {
-		c.inbox.call(func() { c.draining = true })
+		c.inbox.call(func() {
+			c.draining = true
+			c.updateLimiters()
+		})
 	}
 	for _, c := range channels {
 		select {

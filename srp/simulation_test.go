@@ -149,6 +149,14 @@ func (h *simulatedHost) start(commands ...iu.Cmd) (tags []uint64) {
 	return tags
 }
 
+func (h *simulatedHost) manage(function iu.Function, taskTag uint64) {
+	h.change(func() {
+		h.lastTag++
+		h.events = append(h.events, rdma.Event{Msg: iu.TaskMgmt{Tag: h.lastTag, Function: function, TaskTag: taskTag}.Append(nil)})
+	})
+	synctest.Wait()
+}
+
 // answers takes the responses that have come.
 func (h *simulatedHost) answers() (responses []iu.Rsp) {
 	h.mu.Lock()

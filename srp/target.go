@@ -82,6 +82,7 @@ func (s *Server) replaceTargets(list []Target, step func() error) (evicted []*ch
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.renewRuleLimiters(targets)
 	for key, ses := range s.sessions {
 		s.tally(ses)
 		t := targets[key.target]
@@ -91,6 +92,7 @@ func (s *Server) replaceTargets(list []Target, step func() error) (evicted []*ch
 			continue
 		}
 		ses.targetName, ses.ruleName = t.Name, rule.Name
+		s.applyRate(ses, t, rule)
 		ses.nexus.SetLUNs(rule.LUNs)
 	}
 	askToEnd(evicted, loggingOut(iu.LogoutNoReason, errors.New("its access was withdrawn")))

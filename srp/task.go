@@ -8,22 +8,25 @@ import (
 	"github.com/srptd/srptd/internal/attribute"
 	"github.com/srptd/srptd/internal/buffer"
 	"github.com/srptd/srptd/internal/iu"
+	"github.com/srptd/srptd/internal/throttle"
 	"github.com/srptd/srptd/scsi"
 )
 
 // state is what a task waits for. A command skips the steps that it has no need of:
 //
-//	waiting → fetchingTables → fetchingData → running → responding
+//	throttled → waiting → fetchingTables → fetchingData → running → awaitingTurn → responding
 //
 // Task management goes from managing to responding.
 type state uint8
 
 const (
 	unused         state = iota
+	throttled            // for its turn under a Rate
 	waiting              // for buffers, or behind a task that is
 	fetchingTables       // RDMA Reads of descriptor tables
 	fetchingData         // RDMA Reads of data-out
 	running              // the disk has it
+	awaitingTurn         // it has run, and its response waits for its turn under a Rate
 	responding           // data-in and the response are on their way
 
 	managing // task management that waits for the tasks it aborted
@@ -44,6 +47,9 @@ type task struct {
 	transferTicks uint8        // how long the watchdog has seen this transfer last
 	awaitedBy     []*countdown // of task management that is answered once this transfer ends
 
+	needsTurn bool // it is in its queue's throttleLine
+	cost      throttle.Cost
+
 	out, in direction
 	queue   *queue // nil for task management
 	memory  buffer.Allocation
@@ -54,7 +60,7 @@ func (t *task) beginTransfer(s state) { t.state, t.transferTicks = s, 0 }
 // abortable reports whether t is a command whose response has not been sent.
 func (t *task) abortable() bool {
 	switch t.state {
-	case waiting, fetchingTables, fetchingData, running:
+	case throttled, waiting, fetchingTables, fetchingData, running, awaitingTurn:
 		return !t.aborted
 	}
 	return false
@@ -208,6 +214,10 @@ func (c *channel) submit(t *task) {
 // finished answers a task that the disk is done with.
 func (c *channel) finished(t *task) {
 	t.memory.SetInStore(false)
+	if t.needsTurn { // even if it was aborted, since the disk did its work
+		t.state = awaitingTurn
+		return
+	}
 	if t.aborted {
 		c.discard(t)
 		return
@@ -236,7 +246,11 @@ func (c *channel) abort(t *task) {
 	t.aborted = true
 	c.open.remove(t)
 	switch t.state {
+	case throttled:
+		t.queue.throttle.remove(t)
+		c.discard(t)
 	case waiting:
+		t.queue.throttle.remove(t)
 		t.queue.withdraw(t)
 		c.discard(t)
 	case running:

@@ -225,7 +225,13 @@ func TestASlowDiskDelaysNoOther(t *testing.T) {
 
 // The count covers the initiator, both ends of the transport, the target and the disk.
 func TestReadsAndWritesDoNotAllocate(t *testing.T) {
+	t.Run("unthrottled", func(t *testing.T) { testNoAllocation(t, srp.Rate{}) })
+	t.Run("throttled", func(t *testing.T) { testNoAllocation(t, srp.Rate{IOPS: 2000}) })
+}
+
+func testNoAllocation(t *testing.T, rate srp.Rate) {
 	r := newRig(t)
+	r.SetDiskRates(map[*scsi.Disk]srp.Rate{r.disks[0]: rate})
 	l, err := fabric.Listen("tcp://127.0.0.1:0")
 	check(t, err)
 	go func() { _ = r.Serve(l) }()

@@ -1,0 +1,68 @@
+// Package throttle gives commands their turns under a limit on commands and bytes a second.
+package throttle
+
+import (
+	"sync"
+	"time"
+)
+
+// slack is how much unused time a Limiter makes up for. It covers late timers, and bounds the burst after a pause.
+const slack = 50 * time.Millisecond
+
+// Rate is a limit for each second. Zero means none.
+type Rate struct{ Commands, Bytes int64 }
+
+// Cost is what a turn uses up.
+type Cost struct{ Commands, Bytes int64 }
+
+// Plus adds two costs.
+func (c Cost) Plus(other Cost) Cost { return Cost{c.Commands + other.Commands, c.Bytes + other.Bytes} }
+
+// Limiter hands out turns in the order in which they are asked for. Any goroutine may use it.
+type Limiter struct {
+	rate Rate
+
+	mu              sync.Mutex
+	commands, bytes time.Time // when the turns given so far are paid for, under each limit
+}
+
+// Reserve returns the time of a new turn, which may have come already. Its cost delays
+// the turns after it and not itself, so no command is too large for the rate.
+func (l *Limiter) Reserve(now time.Time, cost Cost) (turn time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	turn = latest(now, latest(l.commands, l.bytes))
+	l.commands = charge(l.commands, turn, cost.Commands, l.rate.Commands)
+	l.bytes = charge(l.bytes, turn, cost.Bytes, l.rate.Bytes)
+	return turn
+}
+
+func charge(paid, turn time.Time, amount, perSecond int64) time.Time {
+	if perSecond <= 0 {
+		return paid
+	}
+	return latest(paid, turn.Add(-slack)).Add(time.Duration(float64(amount) / float64(perSecond) * float64(time.Second)))
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// Renew returns a limiter for each rate that limits anything. Where a rate is as it was
+// in old, so is the limiter, and a reload forgives nothing.
+func Renew[K comparable](old map[K]*Limiter, rates map[K]Rate) map[K]*Limiter {
+	limiters := map[K]*Limiter{}
+	for key, rate := range rates {
+		switch {
+		case rate.Commands <= 0 && rate.Bytes <= 0:
+		case old[key] != nil && old[key].rate == rate:
+			limiters[key] = old[key]
+		default:
+			limiters[key] = &Limiter{rate: rate}
+		}
+	}
+	return limiters
+}
