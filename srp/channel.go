@@ -109,7 +109,7 @@ func (c *channel) handle(event *rdma.Event) {
 	switch event.ID {
 	case messageID:
 		c.hostHasSent = true
-		if !c.ended && !c.askedToEnd.Load() {
+		if !c.ended {
 			c.receive(event.Msg, event.Slot)
 		}
 	case probeID:

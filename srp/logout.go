@@ -32,7 +32,7 @@ func loggingOut(reason iu.LogoutReason, cause error) ending {
 	return ending{cause: cause, sendLogout: true, reason: reason, grace: logoutGrace}
 }
 
-// askToEnd tells channels to end, and does not wait. They take no more requests.
+// askToEnd tells channels to end, and does not wait.
 func askToEnd(channels []*channel, e ending) {
 	for _, c := range channels {
 		c.inbox.call(func() { c.end(e) })
