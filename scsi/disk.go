@@ -44,6 +44,9 @@ type Settings struct {
 	ReadOnly     bool // for every host
 	WriteThrough bool // every write is on stable storage before it is acknowledged
 	NoUnmap      bool // do not offer thin provisioning, even if the store can discard
+
+	PhysicalBlock int      // in bytes; if set, it is reported in place of the store's
+	Rotation      Rotation // by default, as the store says
 }
 
 // Disk is one logical unit. Any number of nexuses may share it. Its methods may be called concurrently.
@@ -111,8 +114,11 @@ func (d *Disk) Configure(settings Settings) {
 		if before.ReadOnly != after.ReadOnly || before.cachesWrites() != after.cachesWrites() {
 			d.shared.Announce(sense.ModeChanged)
 		}
-		if before.thin() != after.thin() {
+		if before.thin() != after.thin() || before.solidState() != after.solidState() {
 			d.shared.Announce(sense.InquiryChanged)
+		}
+		if before.physicalExponent(d.blockSize) != after.physicalExponent(d.blockSize) {
+			d.shared.Announce(sense.CapacityChanged)
 		}
 	})
 }

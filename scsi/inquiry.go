@@ -36,9 +36,9 @@ func inquireVPD(t *Task) error {
 	disk := inquiry.Disk{
 		Identity:      &t.disk().identity,
 		Port:          inquiry.Port{ID: port.ID, Number: port.Number, Group: portGroup},
-		PhysicalBlock: 1 << t.physicalExponent(), MaxTransfer: MaxTransfer / size, MaxCompareAndWrite: maxCompareAndWrite,
+		PhysicalBlock: 1 << v.physicalExponent(size), MaxTransfer: MaxTransfer / size, MaxCompareAndWrite: maxCompareAndWrite,
 		MaxUnmap: maxUnmapBytes / size, MaxUnmapDescriptors: maxUnmapDescriptors, UnmapGranularity: max(v.geometry.DiscardUnit/size, 1),
-		Thin: v.thin(), UnmappedReadsZero: v.unmappedReadsZero(), SolidState: v.geometry.SolidState,
+		Thin: v.thin(), UnmappedReadsZero: v.unmappedReadsZero(), SolidState: v.solidState(),
 	}
 	page, found := disk.Page(byte(vpdPageCode.Get(t.CDB)))
 	if !found {

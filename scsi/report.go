@@ -2,7 +2,6 @@ package scsi
 
 import (
 	"encoding/binary"
-	"math/bits"
 
 	"github.com/srptd/srptd/scsi/internal/field"
 	"github.com/srptd/srptd/scsi/internal/sense"
@@ -63,15 +62,10 @@ func readCapacity16(t *Task) error {
 	data := make([]byte, 32)
 	lastLBA.Put(data, t.view.capacity-1)
 	blockLength.PutInt(data, t.blockSize())
-	physicalExponent.PutInt(data, t.physicalExponent())
+	physicalExponent.PutInt(data, t.view.physicalExponent(t.blockSize()))
 	lbpme.Set(data, t.view.thin())
 	lbprz.Set(data, t.view.unmappedReadsZero())
 	return t.reply(data, allocationLength16)
-}
-
-// physicalExponent is log2 of the logical blocks in a physical one.
-func (t *Task) physicalExponent() int {
-	return min(bits.Len(uint(max(t.view.geometry.PhysicalBlock/t.blockSize(), 1)))-1, 15)
 }
 
 // readDefectData returns the lists that were asked for, in the format asked for. They are empty.
