@@ -52,8 +52,9 @@ func leaveCall()
 
 // Bell is a descriptor through which other goroutines end a wait.
 type Bell struct {
-	file *os.File // keeps Ring from writing to a descriptor that has been closed and used again
-	fd   int
+	file  *os.File // keeps Ring from writing to a descriptor that has been closed and used again
+	fd    int
+	rings [8]byte
 }
 
 // NewBell returns a silent bell.
@@ -62,24 +63,23 @@ func NewBell() (*Bell, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("eventfd", err)
 	}
-	return &Bell{os.NewFile(uintptr(fd), "eventfd"), fd}, nil
+	return &Bell{file: os.NewFile(uintptr(fd), "eventfd"), fd: fd}, nil
 }
 
 // FD is readable from Ring until Silence.
 func (b *Bell) FD() int { return b.fd }
 
+var oneRing = binary.NativeEndian.AppendUint64(nil, 1)
+
 // Ring may be called by any goroutine, also after Close.
 func (b *Bell) Ring() {
-	var one [8]byte
-	binary.NativeEndian.PutUint64(one[:], 1)
-	_, _ = b.file.Write(one[:]) // fails only after Close
+	_, _ = b.file.Write(oneRing) // fails only after Close
 }
 
 // Silence follows a wait, and is given the bell's entry from it.
 func (b *Bell) Silence(polled unix.PollFd) {
 	if polled.Revents != 0 {
-		var rings [8]byte
-		_, _ = unix.Read(b.fd, rings[:])
+		_, _ = unix.Read(b.fd, b.rings[:])
 	}
 }
 
