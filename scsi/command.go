@@ -46,6 +46,7 @@ const (
 	atomicAccess                   // runs with no other command on its blocks
 	thinOnly                       // exists only on a thinly provisioned disk
 	arbitrates                     // decides who else may use the disk, so a read-only mapping forbids it
+	drains                         // on a frozen disk, waits for the writes that had started
 )
 
 // has reports whether c has any of f.

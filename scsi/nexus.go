@@ -47,6 +47,7 @@ type Nexus struct {
 	watch       func(lun uint16, d *Disk) hostDevice
 	mappings    atomic.Pointer[map[uint16]*mapping] // replaced, never changed
 	lunsChanged atomic.Bool                         // a unit attention that the first LUN to be used reports
+	onFreeze    atomic.Pointer[func()]
 
 	mu     sync.Mutex // orders changes to mappings; taken before any disk's lock
 	closed bool

@@ -122,7 +122,7 @@ func (t *Task) demand(placement taskset.Placement) taskset.Demand {
 	c := t.command
 	return taskset.Demand{
 		Nexus: &t.mapping.path, Placement: placement, Attribute: attribute.Attribute(t.Attribute), Blocks: t.blocks,
-		UsesMedium: c.has(usesMedium), Writes: c.has(writes), Atomic: c.has(atomicAccess),
+		UsesMedium: c.has(usesMedium), Writes: c.has(writes), Atomic: c.has(atomicAccess), Drains: c.has(drains),
 	}
 }
 

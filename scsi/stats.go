@@ -10,6 +10,7 @@ import (
 // Stats describe a disk now, and what it has done since it was made.
 type Stats struct {
 	Ready    bool  // it has a store
+	Frozen   bool  // see [Disk.Freeze]
 	Fault    error // why it fails all I/O, if it does
 	Size     int64 // in bytes
 	InFlight int   // commands
@@ -104,6 +105,7 @@ func (d *Disk) Stats() (s Stats) {
 	v, c := d.view.Load(), &counted.classes
 	s.Ready, s.Size, s.Conflicts = v.ready(), int64(v.capacity)*int64(d.blockSize), counted.conflicts
 	s.Read, s.Write, s.Flush, s.Other = c[readClass].export(), c[writeClass].export(), c[flushClass].export(), c[otherClass].export()
+	s.Frozen = v.freeze != nil
 	if s.Ready {
 		s.Fault = v.medium.Fault()
 	}

@@ -14,6 +14,7 @@ type view struct {
 	capacity uint64      // in blocks
 	geometry store.Geometry
 	ports    []Port
+	freeze   *Freeze // nil unless the disk is frozen
 	Settings
 	shared.Values
 }

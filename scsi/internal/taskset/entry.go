@@ -45,6 +45,7 @@ type Demand struct {
 	UsesMedium bool
 	Writes     bool
 	Atomic     bool // it runs with no other task on its blocks
+	Drains     bool // in a freeze, it waits for the writes that had started
 }
 
 // State is what a task is waiting for.
@@ -55,11 +56,14 @@ type State byte
 //	Absent → AwaitsAttribute → AwaitsRecheck → AwaitsWorker ⇄ Running → Absent
 //	                               ↓  ↑                          │
 //	                   AwaitsOverlap, AwaitsFence ←──────────────┘ (AwaitFence)
+//	                   AwaitsThaw, AwaitsDrain
 const (
 	Absent          State = iota // it is not in the set
 	AwaitsAttribute              // its own attribute or an earlier task's holds it: SAM's "dormant"
 	AwaitsOverlap                // another task has the prior right to some of its blocks
 	AwaitsFence                  // an aborted write is still inside the store
+	AwaitsThaw                   // it writes, and the set is frozen
+	AwaitsDrain                  // a write that started before the freeze has yet to end
 	AwaitsRecheck                // what held it has gone, and Next will look at it again
 	AwaitsWorker                 // it may start, and keeps its blocks meanwhile
 	Running                      // it may be inside the store, where it cannot be stopped
@@ -91,6 +95,8 @@ func (e *Entry[T]) State() State { return e.state }
 func (e *Entry[T]) jumpsQueue() bool {
 	return e.Placement == InFront || e.Attribute == attribute.HeadOfQueue
 }
+
+func (e *Entry[T]) hasStarted() bool { return e.rank == startedRank }
 
 func (e *Entry[T]) waitIn(queue *list.List[*Entry[T]], state State) {
 	e.state, e.waitingIn = state, queue

@@ -30,10 +30,14 @@ func (s *Set[T]) findRival(e *Entry[T]) *Entry[T] {
 	if e.Blocks.Count == 0 {
 		return nil
 	}
+	rank := e.rank
+	if s.frozen {
+		rank = startedRank + 1 // a write that is held must not hold reads in turn
+	}
 	for id := range indexes {
 		ofAnyNexus := id == atomicIndex || e.Atomic && id != claimIndex
 		ofOtherNexuses := e.Writes && id != readIndex
-		x, wanted := &s.indexes[id], query{blocks: e.Blocks, rank: e.rank}
+		x, wanted := &s.indexes[id], query{blocks: e.Blocks, rank: rank}
 		switch {
 		case ofAnyNexus && x.length > 0:
 		case ofOtherNexuses && x.length > e.Nexus.indexed[id]:

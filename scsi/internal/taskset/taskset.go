@@ -5,7 +5,9 @@
 //   - it overlaps an earlier or a started task, and either of the two is atomic;
 //   - it overlaps an earlier or a started task of another nexus, and both write. A host that gives up on a
 //     silent path aborts nothing, so only this keeps the write that it left there from landing on newer data;
-//   - it uses the medium, and an aborted write is still inside the store. That is called a fence.
+//   - it uses the medium, and an aborted write is still inside the store. That is called a fence;
+//   - the set is frozen, and it writes. Meanwhile only a task that has started holds another by overlap;
+//   - the set is frozen, it drains, and a write has started.
 //
 // A waiting task is filed under the one thing that holds it, and is looked at again only when that has gone.
 package taskset
@@ -28,8 +30,10 @@ type Set[T any] struct {
 
 	enabled attribute.Ahead // the tasks that no attribute holds
 	fences  int
+	writing int // the writes that have started
+	frozen  bool
 
-	dormant, fenced, recheck list.List[*Entry[T]]
+	dormant, fenced, held, draining, recheck list.List[*Entry[T]]
 }
 
 // Add enters a task, and reports whether it may start. If not, Next will return it when it may.
@@ -69,6 +73,12 @@ func (s *Set[T]) Remove(e *Entry[T]) {
 	e.stopWaiting()
 	e.state = Absent
 	s.wake(&e.waiters)
+	if e.Writes && e.hasStarted() {
+		s.writing--
+		if s.writing == 0 {
+			s.wake(&s.draining)
+		}
+	}
 	if e.fencing {
 		e.fencing = false
 		s.fences--
@@ -118,6 +128,25 @@ func (s *Set[T]) AwaitFence(e *Entry[T]) {
 	e.waitIn(&s.recheck, AwaitsRecheck)
 }
 
+// Freeze holds every write that has not started, until Thaw.
+func (s *Set[T]) Freeze() {
+	s.frozen = true
+	s.wake(&s.fenced)
+	for e := range s.all.All() {
+		if e.state == AwaitsOverlap {
+			e.stopWaiting()
+			e.waitIn(&s.recheck, AwaitsRecheck)
+		}
+	}
+}
+
+// Thaw ends a freeze.
+func (s *Set[T]) Thaw() {
+	s.frozen = false
+	s.wake(&s.held)
+	s.wake(&s.draining)
+}
+
 // Len returns the number of tasks, without claims.
 func (s *Set[T]) Len() int { return s.all.Len() }
 
@@ -134,6 +163,14 @@ func (s *Set[T]) All() iter.Seq[T] {
 
 // tryStart is for a task that no attribute holds. It lets it start, or files it under what holds it.
 func (s *Set[T]) tryStart(e *Entry[T]) (started bool) {
+	if s.frozen && e.Writes {
+		e.waitIn(&s.held, AwaitsThaw)
+		return false
+	}
+	if s.frozen && e.Drains && s.writing > 0 {
+		e.waitIn(&s.draining, AwaitsDrain)
+		return false
+	}
 	if e.UsesMedium && s.fences > 0 {
 		e.waitIn(&s.fenced, AwaitsFence)
 		return false
@@ -143,6 +180,9 @@ func (s *Set[T]) tryStart(e *Entry[T]) (started bool) {
 		return false
 	}
 	e.state, e.rank = AwaitsWorker, startedRank
+	if e.Writes {
+		s.writing++
+	}
 	return true
 }
 

@@ -3,6 +3,7 @@ package taskset
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -18,7 +19,10 @@ type task struct {
 }
 
 // reference is the rules as the package's comment has them, with no index and no queue.
-type reference struct{ tasks []*task }
+type reference struct {
+	tasks  []*task
+	frozen bool
+}
 
 func (r *reference) heldByAttribute(t *task) bool {
 	if t.Placement != ByAttribute || t.Attribute == attribute.HeadOfQueue || t.enabled {
@@ -40,13 +44,16 @@ func (r *reference) holds(other, t *task) bool {
 	if other.aborted && other.Writes && t.UsesMedium {
 		return true
 	}
+	if r.frozen && t.Drains && other.started && other.Writes {
+		return true
+	}
 	atomic := (other.Atomic || t.Atomic) && other.Placement != Claim
 	rivals := atomic || other.Writes && t.Writes && other.Nexus != t.Nexus
-	return rivals && other.Blocks.Overlaps(t.Blocks) && (other.started || order(other) < order(t))
+	return rivals && other.Blocks.Overlaps(t.Blocks) && (other.started || !r.frozen && order(other) < order(t))
 }
 
 func (r *reference) mayStart(t *task) bool {
-	return t.Placement != Claim && !r.heldByAttribute(t) &&
+	return t.Placement != Claim && !r.heldByAttribute(t) && (!r.frozen || !t.Writes) &&
 		!slices.ContainsFunc(r.tasks, func(other *task) bool { return other != t && r.holds(other, t) })
 }
 
@@ -55,16 +62,20 @@ func drawDemand(t *rapid.T, nexuses []*Nexus) Demand {
 		Nexus:     nexuses[rapid.IntRange(0, len(nexuses)-1).Draw(t, "nexus")],
 		Placement: rapid.SampledFrom([]Placement{ByAttribute, ByAttribute, ByAttribute, ByAttribute, InFront, Claim}).Draw(t, "placement"),
 	}
-	kind := rapid.SampledFrom([]string{"write", "write", "read", "atomic", "query"}).Draw(t, "kind")
+	kind := rapid.SampledFrom([]string{"write", "write", "read", "atomic", "atomic read", "query", "drain"}).Draw(t, "kind")
 	if d.Placement == Claim {
 		kind = "write"
 	}
 	if d.Placement == ByAttribute && rapid.IntRange(0, 5).Draw(t, "special") == 5 {
 		d.Attribute = rapid.SampledFrom([]attribute.Attribute{attribute.Ordered, attribute.HeadOfQueue}).Draw(t, "attribute")
 	}
-	if kind != "query" {
+	switch kind {
+	case "query":
+	case "drain":
+		d.UsesMedium, d.Drains = true, true
+	default:
 		d.Blocks = Extent{rapid.Uint64Range(0, 20).Draw(t, "start"), rapid.Uint64Range(0, 6).Draw(t, "count")}
-		d.UsesMedium, d.Writes, d.Atomic = true, kind != "read", kind == "atomic"
+		d.UsesMedium, d.Writes, d.Atomic = true, kind == "write" || kind == "atomic", strings.HasPrefix(kind, "atomic")
 	}
 	return d
 }
@@ -83,7 +94,13 @@ func TestAgainstTheRules(t *testing.T) {
 			s.Run(&started.Entry)
 		}
 		for number := 1; number <= 120; number++ {
-			switch step := rapid.IntRange(0, 9).Draw(t, "step"); {
+			switch step := rapid.IntRange(0, 10).Draw(t, "step"); {
+			case step == 10 && r.frozen:
+				r.frozen = false
+				s.Thaw()
+			case step == 10:
+				r.frozen = true
+				s.Freeze()
 			case step < 6 || len(r.tasks) == 0:
 				added := &task{number: number}
 				r.tasks = append(r.tasks, added)
@@ -108,12 +125,16 @@ func TestAgainstTheRules(t *testing.T) {
 				if !waiting.started && r.mayStart(waiting) {
 					t.Fatalf("task %d waits in state %d for no reason", waiting.number, waiting.State())
 				}
+				held := r.frozen && waiting.Writes && waiting.enabled && !waiting.started && waiting.Placement != Claim
+				if held != (waiting.State() == AwaitsThaw) {
+					t.Fatalf("task %d is in state %d, and held is %v", waiting.number, waiting.State(), held)
+				}
 			}
 		}
 		for _, left := range r.tasks {
 			s.Remove(&left.Entry)
 		}
-		if s != (Set[*task]{arrivals: s.arrivals}) || *nexuses[0] != (Nexus{}) {
+		if s != (Set[*task]{arrivals: s.arrivals, frozen: r.frozen}) || *nexuses[0] != (Nexus{}) {
 			t.Fatalf("left behind: %+v", s)
 		}
 	})
