@@ -30,6 +30,7 @@ func commands() []*cli.Command {
 		unmapCommand(),
 		applyCommand(),
 		evictCommand(),
+		liftCommand(),
 		discoverCommand(),
 		probeCommand(),
 		benchCommand(),

@@ -29,6 +29,7 @@ func TestManualHasEveryJSONField(t *testing.T) {
 	for output, page := range map[reflect.Type]string{
 		reflect.TypeFor[control.Status]():   "operations.md",
 		reflect.TypeFor[control.Evicted]():  "operations.md",
+		reflect.TypeFor[control.Lifted]():   "holds.md",
 		reflect.TypeFor[probed]():           "probe-and-bench.md",
 		reflect.TypeFor[benched]():          "probe-and-bench.md",
 		reflect.TypeFor[checked]():          "scripting.md",

@@ -19,7 +19,7 @@ func statusCommand() *cli.Command {
 		Name:  "status",
 		Usage: "show what the running daemon serves, and to whom",
 		Description: "Shows the listeners, the ports and whether hosts can discover them, the targets with their\n" +
-			"login strings, the disks, the sessions, and the logins that were refused most recently.",
+			"login strings, the disks, the sessions, the holds, and the logins that were refused most recently.",
 		Flags: []cli.Flag{
 			daemonFlag(),
 			&cli.BoolFlag{Name: "json", Usage: "print JSON, which also has the counts of each channel"},
@@ -55,11 +55,14 @@ func printStatus(w io.Writer, s control.Status) error {
 	if s.ConfigDiffers {
 		_, _ = fmt.Fprintln(out, "The file differs from what is running: see srptd reload --dry-run")
 	}
+	if s.StateProblem != "" {
+		_, _ = fmt.Fprintf(out, "The record of hosts' devices is not saved in state_dir: %s\n", s.StateProblem)
+	}
 	if s.Metrics != "" {
 		_, _ = fmt.Fprintf(out, "Metrics are at http://%s/metrics\n", s.Metrics)
 	}
 	for _, t := range []table{
-		listenerTable(s), portTable(s), targetTable(s), accessTable(s), diskTable(s), sessionTable(s), refusalTable(s),
+		listenerTable(s), portTable(s), targetTable(s), accessTable(s), diskTable(s), sessionTable(s), holdTable(s), refusalTable(s),
 	} {
 		t.print(out)
 	}

@@ -130,11 +130,16 @@ func (r *Registry) MayCreate(naa, path string, dryRun bool) error {
 }
 
 // Creating must come before a file is created for a disk, so that even after a crash
-// that file does not pass for a copy of the old one. It waits for the save.
-func (r *Registry) Creating(naa string) {
+// that file does not pass for a copy of the old one. empty is what is there now, if anything. It waits for the save.
+func (r *Registry) Creating(naa string, empty File) {
 	r.change(func() (changed bool) {
 		disk := r.disk(naa)
 		disk.Creating = disk.Opened && disk.worthSaving() // or else no host can mistake it for anything
+		for _, known := range []*incarnation{&disk.incarnation, &disk.Earlier} {
+			if known.is(empty) {
+				known.ID = "" // it was cut short, and its data is gone
+			}
+		}
 		return disk.Creating
 	})
 }

@@ -56,12 +56,12 @@ func TestACreatedFileIsAnotherDisk(t *testing.T) {
 	if d.Stale() {
 		t.Fatal("a copy is another disk")
 	}
-	r.Creating(diskA) // for a reload that fails
+	r.Creating(diskA, File{}) // for a reload that fails
 	r.Serving(diskA, "a", File{ID: "a copy"})
 	if d.Stale() {
 		t.Fatal("a file that was never served has made it another disk")
 	}
-	r.Creating(diskA)
+	r.Creating(diskA, File{})
 	r.crash()
 	d = r.device(hostA, 1, diskA)
 	r.Serving(diskA, "a", File{ID: "blank"})
@@ -98,7 +98,7 @@ func TestADisksFirstFileIsNoOtherDisk(t *testing.T) {
 	r := newRig(t)
 	r.visit(hostA, 1, diskA) // while it was NOT READY
 	must(t, r.MayCreate(diskA, "a.img", false))
-	r.Creating(diskA)
+	r.Creating(diskA, File{})
 	r.Serving(diskA, "a", File{ID: "first"})
 	r.wantServed(true, hostA, 1, diskA)
 }
@@ -109,7 +109,7 @@ func TestAnAttachThatSpansTwoDisksDoesNotCount(t *testing.T) {
 	r.visit(hostB, 1, diskB)
 	d := r.staleDevice(OperatingSystem)
 	r.send(d, attach[:30]...)
-	r.Creating(diskB)
+	r.Creating(diskB, File{})
 	r.Serving(diskB, "b", File{})
 	r.send(d, attach[30:]...)
 	if !d.Stale() {
@@ -149,7 +149,7 @@ func TestLostFile(t *testing.T) {
 			r.wantHolds()
 			must(t, r.MayCreate(diskA, "a.img", false))
 		}
-		r.Creating(diskA)
+		r.Creating(diskA, File{})
 		if got := r.ReturnsAsNew(diskA, File{}); got != (name == "left") {
 			t.Errorf("%s: returns as new is %v", name, got)
 		}

@@ -22,6 +22,8 @@ func (fakeDaemon) Reload(r Reload) (Reloaded, error) {
 	return Reloaded{Changes: []string{"f"}}, nil
 }
 
+func (fakeDaemon) Lift(Lift) (Lifted, error) { return Lifted{}, errors.New("no") }
+
 func (fakeDaemon) Evict(Evict) (Evicted, error) { return Evicted{}, errors.New("no") }
 
 func (fakeDaemon) Apply(Apply, func()) (Reloaded, error) { return Reloaded{}, errors.New("no") }

@@ -26,6 +26,7 @@ const (
 type Daemon interface {
 	Status() Status
 	Reload(Reload) (Reloaded, error)
+	Lift(Lift) (Lifted, error)
 	Evict(Evict) (Evicted, error)
 	// Apply calls awaitInstall, at most once, when it is ready to commit.
 	Apply(a Apply, awaitInstall func()) (Reloaded, error)
@@ -137,6 +138,12 @@ func answer(d Daemon, from io.Reader, awaitInstall func()) reply {
 			return reply{Error: err.Error()}
 		}
 		return reply{Reloaded: reloaded}
+	case r.Command == commandLift:
+		lifted, err := d.Lift(r.Lift)
+		if err != nil {
+			return reply{Error: err.Error()}
+		}
+		return reply{Lifted: lifted}
 	case r.Command == commandEvict:
 		evicted, err := d.Evict(r.Evict)
 		if err != nil {

@@ -20,8 +20,10 @@ type Status struct {
 	Disks      []Disk     `json:"disks"`
 	Sessions   []Session  `json:"sessions"`
 	Refusals   []Refusal  `json:"refusals"`
+	Holds      []Hold     `json:"holds"`
 
-	ConfigDiffers bool `json:"config_differs"` // the file no longer says what is running
+	ConfigDiffers bool   `json:"config_differs"`          // the file no longer says what is running
+	StateProblem  string `json:"state_problem,omitempty"` // why the record of hosts' devices is not saved in state_dir
 
 	BufferBytesUsed   int64 `json:"buffer_used_bytes"`
 	BufferBytesMapped int64 `json:"buffer_mapped_bytes"`
@@ -158,6 +160,7 @@ type request struct {
 	Command string `json:"command"`
 	Reload
 	Apply Apply `json:"apply,omitzero"`
+	Lift  Lift  `json:"lift,omitzero"`
 	Evict Evict `json:"evict,omitzero"`
 }
 
@@ -165,6 +168,7 @@ type reply struct {
 	Error    string   `json:"error,omitempty"`
 	Status   Status   `json:"status,omitzero"`
 	Reloaded Reloaded `json:"reloaded,omitzero"`
+	Lifted   Lifted   `json:"lifted,omitzero"`
 	Evicted  Evicted  `json:"evicted,omitzero"`
 	Prepared bool     `json:"prepared,omitempty"` // an apply's final reply is still to come
 }

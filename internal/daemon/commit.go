@@ -69,6 +69,7 @@ func (d *Daemon) commit(tx *transaction) {
 	d.log.SetLevel(c.LogLevel)
 	doze.SetPolling(!c.NoPolling)
 	d.current.Store(&tx.next)
+	d.recordDisks(tx)
 	d.finishDisks(tx)
 	d.report(tx)
 	d.watchMissingDisks(tx)

@@ -15,7 +15,9 @@ import (
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
 	"github.com/srptd/srptd/internal/daemon/disk"
+	"github.com/srptd/srptd/internal/daemon/history"
 	"github.com/srptd/srptd/internal/daemon/storage"
+	"github.com/srptd/srptd/internal/volatile"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/srp"
 )
@@ -47,6 +49,7 @@ type Daemon struct {
 	control    *control.Server
 	pool       *storage.Pool // makes every call to storage
 	closing    *closing
+	history    *history.History
 
 	stopping      context.Context
 	stop          context.CancelFunc
@@ -67,6 +70,7 @@ type Daemon struct {
 type environment struct {
 	listen       func(address string) (fabric.Listener, error)
 	openStore    storage.Opener
+	bootID       func() (string, error)
 	storeTimeout time.Duration // how long storage may be silent in a start or a reload
 	briefTimeout time.Duration // likewise, for storage that the change may not be about
 
@@ -78,7 +82,8 @@ type environment struct {
 
 func realEnvironment() environment {
 	return environment{
-		listen: fabric.Listen, openStore: storage.OpenBacking, storeTimeout: 20 * time.Second, briefTimeout: 2 * time.Second,
+		listen: fabric.Listen, openStore: storage.OpenBacking, bootID: volatile.BootID,
+		storeTimeout: 20 * time.Second, briefTimeout: 2 * time.Second,
 		inspectionWait: time.Second, troubleInterval: 30 * time.Second, lookInterval: time.Second, busyAfterWrite: time.Minute,
 	}
 }
@@ -136,7 +141,15 @@ func start(ctx context.Context, c *config.Config, o Options, env environment) (_
 			d.unlockState()
 		}
 	}()
-	d.srp = srp.NewServer(srp.Options{Logger: d.log, Limits: srp.Limits(c.Limits)})
+	if d.history, err = d.openHistory(c); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			d.history.Attachments.Close()
+		}
+	}()
+	d.srp = srp.NewServer(srp.Options{Logger: d.log, Limits: srp.Limits(c.Limits), Attachments: d.history.Attachments})
 	d.advertiser = advertise.New(advertise.Options{Logger: d.log, Limits: advertise.Limits{
 		MaxIULength: srp.MaxIULength, Credits: srp.Credits, ReadDepth: srp.ReadDepth, MaxTransfer: scsi.MaxTransfer,
 	}})
@@ -166,6 +179,7 @@ func (d *Daemon) Shutdown(ctx context.Context) error {
 	defer d.changing.Unlock()
 	defer d.control.Close()
 	defer d.unlockState()
+	defer d.history.Attachments.Close()
 	now := d.state()
 	d.advertiser.Close()
 	now.metrics.close()

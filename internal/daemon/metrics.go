@@ -5,6 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/srptd/srptd/internal/attachment"
 	"github.com/srptd/srptd/internal/daemon/disk"
 	"github.com/srptd/srptd/srp"
 )
@@ -28,6 +29,7 @@ var (
 	reloadsTotal    = counter("reloads_total", "Reloads, by result.", "result")
 	configDiffers   = gauge("config_differs", "Whether the configuration file differs from what is running.")
 	logLinesDropped = counter("log_lines_dropped_total", "Log lines that were dropped because nothing read the log.")
+	holdsInForce    = gauge("holds", "Precautions that are in force, by kind.", "kind")
 	listenerUp      = gauge("listener_up", "Whether the listener takes logins.", "listener")
 
 	diskReady     = gauge("disk_ready", "Whether hosts can use the disk.", "disk")
@@ -38,7 +40,7 @@ var (
 	diskInFlight  = gauge("disk_commands_in_flight", "Commands that have started and not finished.", "disk")
 	diskCommands  = counter("disk_commands_total", "Finished commands.", "disk", "kind")
 	diskBytes     = counter("disk_bytes_total", "Data moved to or from hosts.", "disk", "kind")
-	diskErrors    = counter("disk_errors_total", "Commands that failed, without unit attentions and miscompares.", "disk", "kind")
+	diskErrors    = counter("disk_errors_total", "Commands that failed, without unit attentions, miscompares and probes.", "disk", "kind")
 	diskDuration  = prometheus.NewDesc("srptd_disk_command_duration_seconds", "Time in the disk, without the transfer over the fabric.", []string{"disk", "kind"}, nil)
 
 	initiatorPaths    = gauge("initiator_paths", "The sessions that the initiator block has matched.", "target", "initiator")
@@ -98,6 +100,17 @@ func (c collector) Collect(to chan<- prometheus.Metric) {
 	out.add(configDiffers, oneIf(fileDiffers()))
 	c.collectSessions(out, now)
 	c.collectDiscovery(out)
+	c.collectHolds(out)
+}
+
+func (c collector) collectHolds(out samples) {
+	counts := map[attachment.Kind]int{}
+	for _, h := range c.history.Attachments.Holds() {
+		counts[h.Kind]++
+	}
+	for _, kind := range attachment.Kinds() {
+		out.add(holdsInForce, float64(counts[kind]), string(kind))
+	}
 }
 
 func (out samples) disk(name string, s disk.Status) {

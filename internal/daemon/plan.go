@@ -68,6 +68,12 @@ func (p *diskPlan) opens() bool { return p.action == retry || p.action == reopen
 
 func (p *diskPlan) grows() bool { return p.found.Size > 0 && p.config.Size > p.found.Size }
 
+// createsFile counts a file too small to be a disk as missing.
+func (p *diskPlan) createsFile() bool {
+	c := p.config
+	return p.opens() && p.problem == nil && c.Type == config.File && c.Size > 0 && p.found.Sector == 0 && p.found.Size < int64(c.BlockSize)
+}
+
 func (p *diskPlan) pathReplaced() bool { return errors.Is(p.pathChange, storage.ErrPathReplaced) }
 
 func (p *diskPlan) sharesStoreWith(old *runningDisk) bool {
@@ -100,8 +106,11 @@ func (d *Daemon) planDisks(tx *transaction) error {
 	errs := []error{d.checkNotInUse(tx.plans)}
 	tx.next.disks = make(map[string]*disk.Disk, len(tx.plans))
 	for _, p := range tx.plans {
+		if p.createsFile() {
+			p.problem = d.history.MayCreate(p.config, tx.mode == dryRun)
+		}
 		p.mayBeNotReady = tx.mode == starting && next.File != "" || p.action == await || p.action == retry
-		if err := errors.Join(p.obstacle(), d.chooseDisk(next, p)); err != nil {
+		if err := errors.Join(p.obstacle(), d.chooseDisk(p)); err != nil {
 			errs = append(errs, p.fail(err))
 		}
 		tx.next.disks[p.config.Name] = p.disk
@@ -151,9 +160,9 @@ func (p *diskPlan) chooseAction() action {
 	return keep
 }
 
-func (d *Daemon) chooseDisk(all *config.Config, p *diskPlan) (err error) {
+func (d *Daemon) chooseDisk(p *diskPlan) (err error) {
 	if p.action == create {
-		p.disk, err = disk.New(p.config, disk.Options{Pool: d.pool, Logger: d.log, StateDir: all.StateDir})
+		p.disk, err = disk.New(p.config, disk.Options{Pool: d.pool, Logger: d.log, History: d.history})
 	} else {
 		p.disk = p.before.Disk
 	}

@@ -90,7 +90,7 @@ func (d *Daemon) open(p *diskPlan) error {
 	if err := d.waitForEarlierDisk(p); err != nil {
 		return err
 	}
-	s := d.pool.Open(d.openStore, p.config)
+	s := d.pool.Open(d.history.Guard(d.openStore), p.config)
 	if err := d.wait(s.Opening()); err != nil {
 		d.closing.addStore(p.found.ID, p.config.Name, s.Abandon())
 		return err

@@ -56,6 +56,7 @@ func TestReservationsOutliveAReopening(t *testing.T) {
 				return storage.OpenBacking(c, size)
 			}
 			r.write("tiny.img", "x")
+			r.write("b.img", string(make([]byte, 1<<20)))
 			must(t, r.start(base+fileDisk("z", `size = "1M"`)))
 			h := r.logIn()
 			h.register(0xfeed)

@@ -141,7 +141,7 @@ func (d *Daemon) warnOfLosses(tx *transaction) {
 		}
 		kept[p.before] = p.action != reopen
 		if peers := users[p.before.config.Name]; len(peers) > 0 && p.config.WriteCache && !p.before.config.WriteCache {
-			tx.warnf("disk %q gets a write cache while in use by %s: a host sends no flushes until it rescans the disk, so rescan it there now",
+			tx.warnf("disk %q gets a write cache while in use by %s: each host writes through, as before, until it attaches the disk afresh",
 				p.config.Name, strings.Join(peers, ", "))
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/srptd/srptd/internal/initiator"
 	"github.com/srptd/srptd/internal/login"
 	"github.com/srptd/srptd/internal/rdma/iwarp"
+	"github.com/srptd/srptd/internal/volatile"
 )
 
 const base = `
@@ -77,6 +78,7 @@ func newRig(t *testing.T) *rig {
 	r := &rig{t: t, dir: dir, env: realEnvironment()}
 	r.env.inspectionWait, r.env.lookInterval = time.Minute, time.Hour // so that no result depends on the machine's speed
 	t.Setenv(config.StateDirVariable, r.path("state"))
+	t.Setenv(volatile.DirVariable, r.path("run"))
 	t.Setenv(config.ControlSocketVariable, r.path("ctl"))
 	t.Cleanup(func() {
 		r.shutDown()

@@ -32,6 +32,7 @@ func (d *Daemon) Status() control.Status {
 		Refusals: convert(served.Refusals, func(r srp.Refusal) control.Refusal {
 			return control.Refusal{Time: r.Time, Peer: r.Peer, PortID: r.PortID, Target: r.Target, Cause: r.Cause, Detail: r.Detail}
 		}),
+		Holds: holdStatuses(now.config, d.history.Attachments.Holds()), StateProblem: textOf(d.history.Attachments.Problem()),
 		BufferBytesUsed: served.BufferBytesUsed, BufferBytesMapped: served.BufferBytesMapped,
 	}
 	for i, inspected := range disks {

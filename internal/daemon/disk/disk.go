@@ -18,17 +18,26 @@ import (
 
 // Options are what all the disks of a daemon share.
 type Options struct {
-	Pool     *storage.Pool
-	Logger   hclog.Logger
-	StateDir string
+	Pool    *storage.Pool
+	Logger  hclog.Logger
+	History History
+}
+
+// History is what outlives a disk, and the daemon.
+type History interface {
+	// Reservations returns the stores for what outlives a reboot, and for what lasts until one.
+	Reservations(naa []byte) (lasting, untilReboot scsi.ReservationStore)
+	// Serving is called just before an opened store attaches, and may call storage.
+	Serving(config.Disk) error
 }
 
 // Disk is a logical unit and the store that it has now. No method waits for storage:
 // those that need it return a call, and a disk's calls run in the order in which they were made.
 type Disk struct {
-	unit *scsi.Disk
-	pool *storage.Pool
-	log  hclog.Logger
+	unit    *scsi.Disk
+	pool    *storage.Pool
+	log     hclog.Logger
+	history History
 
 	mu       sync.Mutex // guards the rest; taken before the unit's lock, and never held while storage is called
 	config   config.Disk
@@ -45,7 +54,7 @@ func New(c config.Disk, o Options) (*Disk, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Disk{unit: unit, pool: o.Pool, log: o.Logger, config: c, state: Configured}, nil
+	return &Disk{unit: unit, pool: o.Pool, log: o.Logger, history: o.History, config: c, state: Configured}, nil
 }
 
 // Unit is what hosts get as a LUN.
@@ -89,7 +98,14 @@ func (d *Disk) Serve(s *storage.Store, earlier ...*storage.Call) *storage.Call {
 	defer d.mu.Unlock()
 	settle := d.enter(Opening)
 	d.store = s
-	d.last = s.Lend(func(b storage.Backing) error { return d.unit.Attach(b) }, func(err error) {
+	c := d.config
+	attach := func(b storage.Backing) error {
+		if err := d.history.Serving(c); err != nil {
+			return err
+		}
+		return d.unit.Attach(b)
+	}
+	d.last = s.Lend(attach, func(err error) {
 		if err != nil {
 			settle(Failed, err)
 		} else {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/daemon/storage"
+	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/store"
 )
 
@@ -42,7 +43,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T) rig {
-	d, err := New(block, Options{Pool: storage.NewPool(), Logger: hclog.NewNullLogger(), StateDir: t.TempDir()})
+	d, err := New(block, Options{Pool: storage.NewPool(), Logger: hclog.NewNullLogger(), History: noHistory{}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -143,3 +144,8 @@ func TestTrialLeavesTheStoreOpen(t *testing.T) {
 	}
 	r.want(r.Serve(s), Ready)
 }
+
+type noHistory struct{}
+
+func (noHistory) Reservations([]byte) (lasting, untilReboot scsi.ReservationStore) { return nil, nil }
+func (noHistory) Serving(config.Disk) error                                        { return nil }

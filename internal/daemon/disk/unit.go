@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
-	"path/filepath"
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/daemon/storage"
@@ -37,10 +36,11 @@ func newUnit(c config.Disk, o Options) (*scsi.Disk, error) {
 	if err := errors.Join(naaErr, reportedErr, euiErr); err != nil {
 		return nil, err
 	}
+	lasting, untilReboot := o.History.Reservations(naa)
 	return scsi.NewDisk(nil, scsi.DiskOptions{
 		Vendor: c.Vendor, Product: c.Product, Serial: c.Serial, NAA: reportedNAA, EUI: eui, BlockSize: c.BlockSize, Settings: settingsOf(c),
-		Reservations: scsi.ReservationFile(filepath.Join(o.StateDir, config.ReservationsName), naa),
-		Logger:       o.Logger.With("disk", c.Name),
+		Reservations: lasting, Volatile: untilReboot,
+		Logger: o.Logger.With("disk", c.Name),
 	})
 }
 

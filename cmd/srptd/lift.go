@@ -1,0 +1,104 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/srptd/srptd/internal/attachment"
+	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/control"
+)
+
+func liftCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "lift",
+		Usage:     "end the holds that status shows, for a disk or a host",
+		UsageText: "srptd lift [-c FILE] [--host HOST] [--kind KIND] [--forget] [--dry-run] [--json] [DISK]",
+		Description: "Each kind of hold guards data, and ends by itself once its cause is mended. To lift one is to accept the risk:\n" +
+			"  stale_device   the host's old device reaches the disk that its LUN means now\n" +
+			"  write_through  the host's writes go to the cache, though it may send no flushes\n" +
+			"  lost_file      a blank file is created in place of the missing one\n\n" +
+			"Example: srptd lift vm1 --host db1",
+		Flags: []cli.Flag{
+			daemonFlag(),
+			&cli.StringFlag{Name: "host", Usage: "only those of `HOST`: an initiator block's name, an IP address or a port GUID"},
+			&cli.StringFlag{Name: "kind", Usage: "only those of this `KIND`"},
+			&cli.BoolFlag{Name: "forget", Usage: "also forget all the disks of HOST's paths that are not logged in; HOST must be an address or GUID"},
+			&cli.BoolFlag{Name: "dry-run", Usage: "change nothing, and only print"},
+			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
+		},
+		Action: lift,
+	}
+}
+
+func liftRequest(c *cli.Context) (control.Lift, error) {
+	request := control.Lift{
+		Disk: config.NormalName(c.Args().First()), Host: config.NormalName(c.String("host")), Kind: c.String("kind"),
+		Forget: c.Bool("forget"), DryRun: c.Bool("dry-run"),
+	}
+	_, isPeer := config.PeerText(request.Host)
+	switch {
+	case c.NArg() > 1 || request.Disk == "" && request.Host == "":
+		return request, usageErrorf("give one DISK, or --host, or both")
+	case c.NArg() == 1 && request.Disk == "", c.IsSet("host") && request.Host == "":
+		return request, usageErrorf("a name cannot be empty")
+	case c.IsSet("kind") && !slices.Contains(attachment.Kinds(), attachment.Kind(request.Kind)):
+		return request, usageErrorf("--kind must be one of %q", attachment.Kinds())
+	case request.Forget && (!isPeer || request.Disk != "" || request.Kind != ""):
+		return request, usageErrorf("--forget needs --host with an IP address or port GUID, and takes no DISK or --kind")
+	}
+	return request, nil
+}
+
+func lift(c *cli.Context) error {
+	request, err := liftRequest(c)
+	if err != nil {
+		return err
+	}
+	client, err := control.Find(c.Context, c.String("config"))
+	if err != nil {
+		return err
+	}
+	result, err := client.Lift(c.Context, request)
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		return writeJSON(c.App.Writer, result)
+	}
+	printWarnings(c.App.ErrWriter, result.Warnings)
+	var lines []string
+	for _, h := range result.Holds {
+		line := fmt.Sprintf("disk %q: lifted %s", h.Disk, h.Kind)
+		if h.LUN != nil {
+			line += fmt.Sprintf(" for LUN %d of %s", *h.LUN, h.Peer)
+		}
+		lines = append(lines, line)
+	}
+	if result.Forgotten > 0 {
+		lines = append(lines, "forgot "+countOf(result.Forgotten, "path"))
+	}
+	lines = append(lines, result.Changes...)
+	if !result.Changed {
+		lines = []string{"there is no such hold"}
+	} else if request.DryRun {
+		lines = append(lines, "dry run: nothing was lifted")
+	}
+	_, err = fmt.Fprintln(c.App.Writer, strings.Join(lines, "\n"))
+	return err
+}
+
+func holdTable(s control.Status) table {
+	t := table{header: "HOLD\tDISK\tPEER\tTARGET\tLUN\tDETAIL"}
+	for _, h := range s.Holds {
+		lun := ""
+		if h.LUN != nil {
+			lun = fmt.Sprint(*h.LUN)
+		}
+		t.add(h.Kind, h.Disk, h.Peer, h.Target, lun, h.Detail)
+	}
+	return t
+}

@@ -1,0 +1,64 @@
+package history
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/srptd/srptd/internal/attachment"
+	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/daemon/storage"
+)
+
+// MayCreate refuses a blank file to a disk that has lost its own. It calls no storage.
+// A daemon with no configuration file is given its disks anew at each start, so it has lost none.
+func (h *History) MayCreate(c config.Disk, dryRun bool) error {
+	if !h.hasFile {
+		return nil
+	}
+	return h.Attachments.MayCreate(c.NAA, c.Path, dryRun)
+}
+
+// Guard returns an opener that creates a file only if it may, and once that is on record.
+func (h *History) Guard(open storage.Opener) storage.Opener {
+	return func(c config.Disk, size int64) (storage.Backing, error) {
+		if c.Type == config.File && size > 0 {
+			if err := h.MayCreate(c, false); err != nil {
+				return nil, err
+			}
+			h.Attachments.Creating(c.NAA, describe(c))
+		}
+		return open(c, size)
+	}
+}
+
+// Serving must come between opening a disk's store and attaching it, which loads its reservations.
+func (h *History) Serving(c config.Disk) error {
+	file := describe(c)
+	if h.Attachments.ReturnsAsNew(c.NAA, file) {
+		if err := h.dropReservations(c.NAA); err != nil {
+			return fmt.Errorf("dropping the reservations of the earlier disk with its NAA ID: %w", err)
+		}
+	}
+	h.Attachments.Serving(c.NAA, c.Name, file)
+	return nil
+}
+
+// describe leaves out what it cannot find out, which only makes holds more likely.
+func describe(c config.Disk) (file attachment.File) {
+	if c.Type == config.Memory || c.Type == config.Null {
+		return attachment.File{InMemory: true, Blank: true}
+	}
+	var stat unix.Statx_t
+	err := unix.Statx(unix.AT_FDCWD, c.Path, 0, unix.STATX_TYPE|unix.STATX_INO|unix.STATX_BTIME, &stat)
+	if err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		return file
+	}
+	// Inode numbers are reused, and device numbers change at a reboot.
+	if stat.Mask&unix.STATX_BTIME != 0 {
+		file.ID = fmt.Sprintf("%d@%d.%09d", stat.Ino, stat.Btime.Sec, stat.Btime.Nsec)
+	}
+	var system unix.Statfs_t
+	file.InMemory = unix.Statfs(c.Path, &system) == nil && system.Type == unix.TMPFS_MAGIC
+	return file
+}

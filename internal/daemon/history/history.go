@@ -1,0 +1,93 @@
+// Package history is what a daemon knows from its earlier runs: its hosts' devices, and its disks' files and reservations.
+// It decides whether a disk's file may be created, and what that ends.
+package history
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/srptd/srptd/internal/attachment"
+	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/durable"
+	"github.com/srptd/srptd/internal/volatile"
+	"github.com/srptd/srptd/scsi"
+)
+
+// Options are what History needs beyond the configuration.
+type Options struct {
+	Seed   []byte
+	BootID string
+	Logger hclog.Logger
+}
+
+// History belongs to one daemon. Its methods may call storage.
+type History struct {
+	Attachments *attachment.Registry
+
+	hasFile      bool   // the daemon runs from a configuration file
+	reservations string // the folder of those that outlive a reboot
+	volatile     volatile.Folder
+}
+
+const reservationsSuffix = ".reservations"
+
+// Open needs the disks of c to have their NAA IDs.
+func Open(c *config.Config, o Options) (*History, error) {
+	stateDir, err := filepath.EvalSymlinks(c.StateDir)
+	if err != nil {
+		return nil, fmt.Errorf("state_dir: %w", err)
+	}
+	h := &History{
+		hasFile: c.File != "", reservations: filepath.Join(c.StateDir, config.ReservationsName),
+		// Two daemons may have been given copies of one seed.
+		volatile: volatile.Open(volatile.Base(), slices.Concat(o.Seed, []byte(stateDir)), o.BootID),
+	}
+	name := attachment.FileName
+	if !h.hasFile { // such daemons may share a state_dir, but not a socket
+		sum := sha256.Sum256([]byte(c.ControlSocket))
+		name += "." + hex.EncodeToString(sum[:8])
+	}
+	h.Attachments, err = attachment.Open(attachment.Options{
+		File: durable.File(filepath.Join(c.StateDir, name)), Spare: h.volatile.File(name), Logger: o.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	h.adoptRemovedDisks(c)
+	return h, nil
+}
+
+// adoptRemovedDisks finds the disks that left reservations behind before there was a record of them.
+func (h *History) adoptRemovedDisks(c *config.Config) {
+	if !h.hasFile {
+		return // they may be another daemon's
+	}
+	configured := map[string]bool{}
+	for _, disk := range c.Disks {
+		configured[disk.NAA] = true
+	}
+	entries, _ := os.ReadDir(h.reservations) // each disk that needs the folder reports what is wrong with it
+	for _, entry := range entries {
+		if naa, found := strings.CutSuffix(entry.Name(), reservationsSuffix); found && !configured[naa] {
+			h.Attachments.Adopt([]string{naa})
+		}
+	}
+}
+
+// Reservations returns a disk's two stores: for what outlives a reboot, and for what lasts until one.
+func (h *History) Reservations(naa []byte) (lasting, untilReboot scsi.ReservationStore) {
+	return scsi.ReservationFile(h.reservations, naa), h.volatile.File(hex.EncodeToString(naa) + reservationsSuffix)
+}
+
+func (h *History) dropReservations(naa string) error {
+	name := naa + reservationsSuffix
+	return errors.Join(h.volatile.File(name).Remove(), durable.File(filepath.Join(h.reservations, name)).Remove())
+}
