@@ -71,6 +71,9 @@ func (c *checker) disk(o origin, disk Disk) {
 	if err := disk.checkSize(); err != nil {
 		c.errorf(o.at("size"), "size: %v", err)
 	}
+	if disk.PhysicalBlockSize != 0 && disk.PhysicalBlockSize < disk.BlockSize {
+		c.errorf(o.at("physical_block_size"), "physical_block_size cannot be less than block_size, which is %d", disk.BlockSize)
+	}
 	if warning := disk.pathWarning(); warning != "" {
 		c.warnf(o.at("path"), "%s", warning)
 	}

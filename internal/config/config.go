@@ -116,6 +116,9 @@ type Disk struct {
 	WriteCache bool
 	Unmap      bool
 
+	PhysicalBlockSize int // 0: as the storage says
+	Rotational        Choice
+
 	BlockSizeGiven bool // BlockSize is not just the default
 
 	Serial, Vendor, Product string

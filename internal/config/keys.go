@@ -56,6 +56,10 @@ var diskKeys = []key[Disk]{
 		help("create or grow a sparse file to `SIZE`, like 100G"),
 	field("block_size", bareOrQuoted(parseBlockSize), func(d *Disk) *int { return &d.BlockSize }).
 		help("`BYTES` in a logical block, 512 or 4096"),
+	field("physical_block_size", bareOrQuoted(parseBlockSize), func(d *Disk) *int { return &d.PhysicalBlockSize }).
+		help("the `BYTES` in a physical block that hosts are told, 512 or 4096"),
+	field("rotational", boolAs(Yes, No), func(d *Disk) *Choice { return &d.Rotational }).
+		help("tell hosts that the disk rotates or, with =false, that it is solid-state"),
 	field("read_only", boolValue, func(d *Disk) *bool { return &d.ReadOnly }).
 		help("refuse writes from every host"),
 	field("direct", boolAs(Yes, No), func(d *Disk) *Choice { return &d.Direct }).

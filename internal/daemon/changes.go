@@ -61,6 +61,8 @@ func (c *changes) disk(owner string, before, after config.Disk) {
 	c.setting(owner, "type", before.Type, after.Type)
 	c.setting(owner, "path", cmp.Or(before.Path, "none"), cmp.Or(after.Path, "none"))
 	c.setting(owner, "block_size", before.BlockSize, after.BlockSize)
+	c.setting(owner, "physical_block_size", orDefault(before.PhysicalBlockSize), orDefault(after.PhysicalBlockSize))
+	c.setting(owner, "rotational", before.Rotational, after.Rotational)
 	c.setting(owner, "read_only", before.ReadOnly, after.ReadOnly)
 	c.setting(owner, "direct", before.Direct, after.Direct)
 	c.setting(owner, "write_cache", before.WriteCache, after.WriteCache)
@@ -70,6 +72,13 @@ func (c *changes) disk(owner string, before, after config.Disk) {
 	c.setting(owner, "eui", before.EUI, after.EUI)
 	c.setting(owner, "vendor", cmp.Or(before.Vendor, "the default"), cmp.Or(after.Vendor, "the default"))
 	c.setting(owner, "product", cmp.Or(before.Product, "the default"), cmp.Or(after.Product, "the default"))
+}
+
+func orDefault(number int) any {
+	if number == 0 {
+		return "the default"
+	}
+	return number
 }
 
 func (c *changes) target(owner string, before, after config.Target) {

@@ -56,3 +56,15 @@ func TestWritingOutTheDefaultForDirectReopensNothing(t *testing.T) {
 	r.reload(edited(base, `size = "1M"`, "size = \"1M\"\ndirect = false"), `disk "a": direct changed from the default to false`)
 	h.wantSense("")
 }
+
+func TestTheGeometryKeysChangeWhileInUse(t *testing.T) {
+	with := func(lines string) string { return edited(base, `size = "1M"`, "size = \"1M\"\n"+lines) }
+	r := running(t, with("physical_block_size = 512\nrotational = true"))
+	h := r.logIn()
+	r.reload(with("physical_block_size = 4096\nrotational = true"), `disk "a": physical_block_size changed from 512 to 4096`)
+	h.wantSense("6/2a/09")
+	r.reload(with("physical_block_size = 4096\nrotational = false"), `disk "a": rotational changed from true to false`)
+	h.wantSense("6/3f/03")
+	_, err := r.tryReload(with("physical_block_size = 512\nblock_size = 4096"))
+	wantError(t, err, "physical_block_size cannot be less than block_size, which is 4096")
+}

@@ -20,6 +20,7 @@ import (
 func TestAloneIBSCSI(t *testing.T) {
 	t.Run("Conformance", testConformance)
 	t.Run("Pages", testPagesDecode)
+	t.Run("GeometryKeys", testGeometryKeys)
 	t.Run("FenceSurvivesCrash", testFenceSurvivesCrash)
 	t.Run("Trim", testTrim)
 	t.Run("FullFileSystem", testFullFileSystem)
@@ -53,6 +54,15 @@ func testPagesDecode(t *testing.T) {
 		if got := readFile(t, file); got != want {
 			t.Errorf("%s holds %q, want %q", file, got, want)
 		}
+	}
+}
+
+// testGeometryKeys overrides both of tmpfs's answers.
+func testGeometryKeys(t *testing.T) {
+	startDaemon(t, oneDiskConfig(newImage(t, 16<<20), "physical_block_size = 4096", "rotational = true"))
+	queue := "/sys/block/" + filepath.Base(logInAs(t, 1).disk(0)) + "/queue/"
+	if physical, rotational := readFile(t, queue+"physical_block_size"), readFile(t, queue+"rotational"); physical != "4096" || rotational != "1" {
+		t.Errorf("the host has physical blocks of %s bytes, and rotational = %s", physical, rotational)
 	}
 }
 

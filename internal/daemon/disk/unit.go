@@ -26,8 +26,13 @@ func SameOpening(a, b config.Disk) bool { return a.Type == b.Type && a.Direct ==
 
 // settingsOf is what can change while hosts use the disk.
 func settingsOf(c config.Disk) scsi.Settings {
-	return scsi.Settings{ReadOnly: c.ReadOnly, WriteThrough: !c.WriteCache, NoUnmap: !c.Unmap}
+	return scsi.Settings{
+		ReadOnly: c.ReadOnly, WriteThrough: !c.WriteCache, NoUnmap: !c.Unmap,
+		PhysicalBlock: c.PhysicalBlockSize, Rotation: rotations[c.Rotational],
+	}
 }
+
+var rotations = map[config.Choice]scsi.Rotation{config.NotGiven: scsi.RotationOfStore, config.Yes: scsi.Rotating, config.No: scsi.NotRotating}
 
 func newUnit(c config.Disk, o Options) (*scsi.Disk, error) {
 	naa, naaErr := hex.DecodeString(c.NAA)
