@@ -3,15 +3,18 @@
 package guest
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 )
 
-// TestAloneIBMultipath verifies I/O through dm-multipath while each of two cables is pulled and put back.
+// TestAloneIBMultipath verifies I/O through dm-multipath while each of two cables is pulled and put back. Then the store loses data.
 func TestAloneIBMultipath(t *testing.T) {
 	shell(t, "add_cable 2")
-	startDaemon(t, `listen "ib" { devices = ["ib0", "ib2"] }`+"\n"+strings.TrimPrefix(oneDiskConfig(newImage(t, 64<<20)), listenBlock()))
+	image := newImage(t, 64<<20)
+	d := startDaemon(t, `listen "ib" { devices = ["ib0", "ib2"] }`+"\n"+strings.TrimPrefix(oneDiskConfig(image), listenBlock()))
+	t.Cleanup(func() { d.kill() }) // it cannot stop cleanly after the loss
 	const options = ",tl_retry_count=2,ch_count=1"
 	disks := map[string]string{
 		"cable0": logInFrom(t, "ib1", ibLoginString(t, testGUID, "ib0")+options).disk(0),
@@ -37,4 +40,22 @@ func TestAloneIBMultipath(t *testing.T) {
 		load.waitForProgress()
 	}
 	load.stop()
+	wantLossToReachTheWriter(t, device, image)
+}
+
+// wantLossToReachTheWriter needs "no_path_retry queue", under which an error that passes for a path's would be retried for ever.
+func wantLossToReachTheWriter(t *testing.T, device, image string) {
+	wantText(t, run(t, "dmsetup", "table", "mpatha"), "queue_if_no_path")
+	t.Cleanup(func() { run(t, "dmsetup", "message", "mpatha", "0", "fail_if_no_path") }) // frees a writer that is stuck
+	dd := "dd if=/dev/zero of=" + device + " bs=4k "
+	shell(t, dd+"count=1 oflag=direct")
+	check(t, os.Truncate(image, 0))
+	// Linux passes a target's failure on as EREMOTEIO, and as EIO by way of its page cache.
+	for _, c := range []struct{ options, want string }{
+		{"count=0 conv=fsync", "fsync failed for '" + device + "': Remote I/O error"},
+		{"count=1 oflag=direct", "error writing '" + device + "': Remote I/O error"},
+		{"count=1 conv=fsync", "Input/output error"},
+	} {
+		wantText(t, shell(t, "! LC_ALL=C "+dd+c.options), c.want)
+	}
 }

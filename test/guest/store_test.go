@@ -7,7 +7,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -28,8 +27,7 @@ func TestIBStores(t *testing.T) {
 	t.Run("ReflinkedXFS", testReflinkedXFS)
 	t.Run("LoopBacking", testLoopBacking)
 	t.Run("QEMUOnADevice", testQEMUOnADevice)
-	t.Run("WithdrawnDiscard", testWithdrawnDiscard)
-	t.Run("LargePhysicalBlocks", testLargePhysicalBlocks)
+	t.Run("SCSIDevice", testSCSIDevice)
 }
 
 func passSuite(t *testing.T, path string, options store.FileOptions) {
@@ -116,31 +114,25 @@ func testQEMUOnADevice(t *testing.T) {
 	}
 }
 
-// testWithdrawnDiscard takes discard from a device that offered it when it was opened.
-func testWithdrawnDiscard(t *testing.T) {
-	loop := newLoopDevice(t, newImage(t, 1<<20))
-	f, data := openStore(t, loop, store.FileOptions{Direct: true}), bytes.Repeat([]byte{1}, 64<<10)
-	check(t, f.Write([][]byte{data}, 0))
-	limit := "/sys/block/" + filepath.Base(loop) + "/queue/discard_max_bytes"
-	before, err := strconv.Atoi(readFile(t, limit))
-	check(t, err)
-	writeFile(t, limit, "0")
-	defer writeFile(t, limit, strconv.Itoa(before/4096*4096)) // it takes only whole units
-	check(t, f.Discard(0, int64(len(data))))
-	got := make([]byte, len(data))
-	check(t, f.Read([][]byte{got}, 0))
-	if !bytes.Equal(got, data) || !f.Geometry().DiscardLeavesData {
-		t.Errorf("the data should have stayed, and %+v should allow that", f.Geometry())
-	}
-}
-
-func testLargePhysicalBlocks(t *testing.T) {
-	run(t, "modprobe", "scsi_debug", "physblk_exp=5", "delay=0")
+// testSCSIDevice opens a disk with physical blocks of 16 KiB, from which the kernel then withdraws discard.
+func testSCSIDevice(t *testing.T) {
+	run(t, "modprobe", "scsi_debug", "physblk_exp=5", "lbpu=1", "delay=0")
 	t.Cleanup(func() { shell(t, "wait_for rmmod scsi_debug") })
 	device := strings.TrimSpace(shell(t, "wait_for disk_of Linux"))
-	physical := "/sys/block/" + filepath.Base(device) + "/queue/physical_block_size"
-	waitFor(t, "a device with blocks of 16 KiB", func() bool { return exists(physical) && readFile(t, physical) == "16384" })
-	if got := openStore(t, device, store.FileOptions{}).Geometry().PhysicalBlock; got != 4096 {
-		t.Errorf("the physical block has %d bytes", got)
+	block := "/sys/block/" + filepath.Base(device)
+	waitFor(t, "the device to be described", func() bool {
+		return exists(block+"/queue/physical_block_size") && readFile(t, block+"/queue/physical_block_size") == "16384"
+	})
+	f, data := openStore(t, device, store.FileOptions{Direct: true}), bytes.Repeat([]byte{1}, 64<<10)
+	if g := f.Geometry(); g.PhysicalBlock != 4096 || g.NoDiscard || !g.DiscardLeavesData {
+		t.Errorf("its geometry is %+v", g)
+	}
+
+	check(t, f.Write([][]byte{data}, 0))
+	writeFile(t, glob(t, block+"/device/scsi_disk/*/provisioning_mode")[0], "disabled")
+	got := make([]byte, len(data))
+	check(t, errors.Join(f.Discard(0, int64(len(data))), f.Read([][]byte{got}, 0)))
+	if !bytes.Equal(got, data) {
+		t.Error("the discard was not withdrawn")
 	}
 }
