@@ -109,6 +109,7 @@ soak-idle:
 
 soak-lab:
 	LAB_TIMEOUT=$$(($(SOAK_LAB_MINUTES) * 60 + 600)) test/lab/run TestIBSoak -soak.duration $(SOAK_LAB_MINUTES)m
+	test/lab/run TestIBFrozenXFS -frozen.deadline
 
 clean:
 	rm -rf bin dist
