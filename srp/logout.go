@@ -95,7 +95,7 @@ func (c *channel) stop() {
 		c.readMail()
 	}
 	for _, q := range c.queues {
-		q.buffers.Close()
+		q.closeAccounts()
 	}
 	c.conn.Close()
 }

@@ -14,7 +14,9 @@ const startBatch = 256 << 10
 
 // queue is a channel's commands for one disk. A disk that is short of buffers thus delays no other.
 type queue struct {
+	disk    *scsi.Disk
 	buffers *buffer.Account
+	bypass  *buffer.Account // see passHeldWrites; nil until that needs it
 	tasks   int
 	recent  bool // used since the watchdog's last tick
 
@@ -31,7 +33,7 @@ type queue struct {
 func (c *channel) enqueue(t *task, disk *scsi.Disk) {
 	q := c.queues[disk]
 	if q == nil {
-		q = &queue{buffers: c.server.buffers.Open(c.conn.Domain(), c.session.key.host, disk, c.conn.Wake)}
+		q = &queue{disk: disk, buffers: c.openAccount(disk)}
 		q.throttle.setLimiters(c.limitersFor(disk))
 		c.queues[disk] = q
 	}
@@ -41,6 +43,18 @@ func (c *channel) enqueue(t *task, disk *scsi.Disk) {
 		c.throttle(t)
 	} else {
 		c.awaitBuffers(t)
+	}
+}
+
+// openAccount returns an account for the share of the buffers that key names.
+func (c *channel) openAccount(key any) *buffer.Account {
+	return c.server.buffers.Open(c.conn.Domain(), c.session.key.host, key, c.conn.Wake)
+}
+
+func (q *queue) closeAccounts() {
+	q.buffers.Close()
+	if q.bypass != nil {
+		q.bypass.Close()
 	}
 }
 
@@ -69,6 +83,7 @@ func (c *channel) startWaiting() (done bool) {
 		batchFull := c.startInOrder(q)
 		q.inBacklog = len(q.waiting) > 0
 		if !q.inBacklog {
+			q.withdrawBypass()
 			continue
 		}
 		left = append(left, q)
@@ -76,6 +91,7 @@ func (c *channel) startWaiting() (done bool) {
 			done = false
 		} else {
 			c.passTheWaiting(q)
+			c.passHeldWrites(q)
 		}
 	}
 	c.backlog = left
@@ -87,7 +103,7 @@ func (c *channel) startInOrder(q *queue) (batchFull bool) {
 	count, read := 0, 0
 	for count < len(q.waiting) && read < startBatch {
 		t := q.waiting[count]
-		started := c.start(t)
+		started := c.start(t, q.buffers)
 		if !started {
 			break
 		}
@@ -103,7 +119,7 @@ func (c *channel) passTheWaiting(q *queue) {
 	var passed attribute.Ahead
 	q.waiting = slices.DeleteFunc(q.waiting, func(t *task) (started bool) {
 		if t.bufferSize() == 0 && !passed.Holds(t.attribute()) {
-			started = c.start(t)
+			started = c.start(t, q.buffers)
 		}
 		if !started {
 			passed.Add(t.attribute())
@@ -118,7 +134,7 @@ func (c *channel) dropIdleQueues() {
 		idle := q.tasks == 0 && !q.recent
 		q.recent = false
 		if idle {
-			q.buffers.Close()
+			q.closeAccounts()
 		}
 		return idle
 	})

@@ -78,6 +78,7 @@ func (s *Server) join(c *channel, a *attempt) {
 			nexus: s.newNexus(a), targetName: a.target.Name, ruleName: a.rule.Name,
 		}
 		s.applyRate(ses, a.target, a.rule)
+		ses.nexus.OnFreeze(func() { s.wakeChannels(ses) })
 		s.sessions[a.key], level = ses, hclog.Info
 	}
 	c.session = ses

@@ -53,6 +53,7 @@ type task struct {
 	out, in direction
 	queue   *queue // nil for task management
 	memory  buffer.Allocation
+	account *buffer.Account // that memory is from; nil while it has none
 }
 
 func (t *task) beginTransfer(s state) { t.state, t.transferTicks = s, 0 }
@@ -89,8 +90,9 @@ func (c *channel) newTask(tag uint64, slot int) *task {
 }
 
 func (t *task) giveBuffers() {
-	if t.queue != nil {
-		t.queue.buffers.Give(&t.memory)
+	if t.account != nil {
+		t.account.Give(&t.memory)
+		t.account = nil
 	}
 }
 
@@ -124,12 +126,12 @@ func (c *channel) command(t *task, msg []byte) error {
 }
 
 // start gives t its buffers and moves it on, unless it must wait.
-func (c *channel) start(t *task) (started bool) {
+func (c *channel) start(t *task, account *buffer.Account) (started bool) {
 	if t.queue.fetching.Holds(t.attribute()) {
 		return false
 	}
 	if size := t.bufferSize(); size > 0 {
-		ok, err := t.queue.buffers.Take(size, &t.memory)
+		ok, err := account.Take(size, &t.memory)
 		if err != nil {
 			c.server.log.write(hclog.Error, c.session.peer, "no buffer for a command, which is answered BUSY", "error", err)
 			c.respond(t, &iu.Rsp{Status: statusBusy, OutResidual: int64(t.out.Length), InResidual: int64(t.in.Length)})
@@ -138,6 +140,7 @@ func (c *channel) start(t *task) (started bool) {
 		if !ok {
 			return false
 		}
+		t.account = account
 	}
 	rest := cursor{segments: t.memory.Segments}
 	t.Out = t.out.assign(&rest, t.Out[:0])
