@@ -38,6 +38,11 @@ func (t *Task) admit(refusal error) error {
 func (t *Task) permit() error {
 	c, m, v := t.command, t.mapping, t.disk().view.Load()
 	t.view = v
+	if v.failsOver() {
+		if err := t.checkAccessState(); err != nil {
+			return err
+		}
+	}
 	switch {
 	case m.device.stale() && (c.has(usesMedium) || c.lane == changeLane):
 		return sense.NotReady // a copy has come this way, or the disk got a new file after the command arrived
@@ -45,7 +50,7 @@ func (t *Task) permit() error {
 		return sense.ReservationConflict
 	case c.has(thinOnly) && v.ready() && !v.thin():
 		return c.unsupported()
-	case c.has(needsReady|usesMedium) && !v.ready():
+	case c.has(needsReady|usesMedium) && !v.ready() && !v.failsOver(): // a standby answers some of these
 		return sense.NotReady
 	case c.has(writes) && v.ReadOnly, c.has(writes|arbitrates) && m.readOnly.Load():
 		return sense.WriteProtected

@@ -88,5 +88,5 @@ func requestFlush(_ *Task, r *async.Request) bool {
 // requestDiscard takes the UNMAP that Linux sends, which has one extent, unless a flush must follow it.
 func requestDiscard(t *Task, r *async.Request) bool {
 	r.Kind, r.Buffers, r.Offset, r.Length = async.Discard, nil, t.offset(), int64(t.length())
-	return len(t.unmaps) == 1 && t.cachesWrites()
+	return len(t.unmaps) == 1 && t.cachesWrites() && !t.view.medium.Geometry().NoDiscard
 }

@@ -54,8 +54,8 @@ func (a *attachment) isClosed() bool {
 // are damaged or the store does not suit, the disk stays NOT READY and s is still the caller's.
 func (d *Disk) Attach(s store.Store) error {
 	a := &attachment{Medium: medium.New(s, d.log), closed: make(chan struct{})}
-	geometry := a.Geometry()
-	if geometry.Alignment > d.blockSize {
+	a.HasPeer = d.view.Load().failsOver()
+	if geometry := a.Geometry(); geometry.Alignment > d.blockSize {
 		return fmt.Errorf("the store needs I/O in multiples of %d bytes, but the block size is %d: raise it, or do without direct I/O",
 			geometry.Alignment, d.blockSize)
 	}
@@ -77,13 +77,23 @@ func (d *Disk) Attach(s store.Store) error {
 			err = errors.New("the disk is closed or still has a store")
 			return
 		}
+		if now := d.view.Load(); now.failsOver() {
+			if err = d.checkHolds(capacity, now.capacity); err != nil {
+				return
+			}
+			capacity = now.capacity
+		} else {
+			d.shared.Announce(sense.BecameReady)
+			d.shared.Announce(sense.CapacityChanged)
+		}
 		d.stores.latest = a
-		d.shared.Announce(sense.BecameReady)
-		d.shared.Announce(sense.CapacityChanged)
 		if before.latest == nil {
 			d.commit(shared.Change{Values: loaded}, nil)
 		}
-		d.editView(func(v *view) { v.medium, v.capacity, v.geometry = a, capacity, geometry })
+		d.editView(func(v *view) {
+			v.medium, v.capacity = a, capacity
+			v.adoptGeometry()
+		})
 	})
 	return err
 }
@@ -99,30 +109,46 @@ func (d *Disk) measure(a *attachment) (blocks uint64, err error) {
 	return uint64(size) / uint64(d.blockSize), nil
 }
 
-// Resize asks the store for its size, and tells the hosts if it has grown. A disk never shrinks.
+// Resize asks the store for its size, and tells the hosts if it has grown. A disk never shrinks, and one with [Failover] keeps its size.
 func (d *Disk) Resize() error {
-	var before *view
+	before := d.view.Load()
+	blocks, measured, err := d.measureAttached()
+	switch {
+	case err != nil || !measured:
+		return err
+	case blocks < before.capacity:
+		return fmt.Errorf("the store has shrunk from %d blocks to %d", before.capacity, blocks)
+	case !before.failsOver():
+		d.tasks.locked(func() { d.growTo(blocks) })
+	}
+	return nil
+}
+
+// measureAttached keeps the store open while it asks. If the disk has none, or no longer has that one, nothing is measured.
+func (d *Disk) measureAttached() (blocks uint64, measured bool, err error) {
+	var a *attachment
 	d.tasks.locked(func() {
-		before = d.view.Load()
-		if before.ready() {
-			before.medium.users++
+		if a = d.view.Load().medium; a != nil {
+			a.users++
 		}
 	})
-	if !before.ready() {
-		return nil
+	if a == nil {
+		return 0, false, nil
 	}
-	capacity, err := d.measure(before.medium)
-	if err == nil && capacity < before.capacity {
-		err = fmt.Errorf("the store has shrunk from %d blocks to %d", before.capacity, capacity)
-	}
+	blocks, err = d.measure(a)
 	d.tasks.locked(func() {
-		before.medium.release()
-		if err == nil && capacity > d.view.Load().capacity {
-			d.editView(func(v *view) { v.capacity = capacity })
-			d.shared.Announce(sense.CapacityChanged)
-		}
+		measured = !a.detached
+		a.release()
 	})
-	return err
+	return blocks, measured, err
+}
+
+// growTo needs the lock.
+func (d *Disk) growTo(blocks uint64) {
+	if blocks > d.view.Load().capacity {
+		d.editView(func(v *view) { v.capacity = blocks })
+		d.shared.Announce(sense.CapacityChanged)
+	}
 }
 
 // Detach makes the disk NOT READY, lets the tasks that are inside the store finish, then flushes and closes it.

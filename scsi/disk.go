@@ -35,6 +35,8 @@ type DiskOptions struct {
 	// Volatile keeps persistent reservations, with or without APTPL, through restarts of the program.
 	// It should lose them when the server reboots. If it cannot save, that is logged and the command still succeeds.
 	Volatile ReservationStore
+	// Failover, if set, has the disk start in standby.
+	Failover *Failover
 	// Logger hears of the store's errors, at most once a second, and of preemptions.
 	Logger hclog.Logger
 }
@@ -92,7 +94,13 @@ func NewDisk(s store.Store, options DiskOptions) (*Disk, error) {
 	d.keeper = saved.Keeper{Durable: options.Reservations, Volatile: options.Volatile, Warn: d.log.Failed}
 	d.own = &mapping{disk: d}
 	d.own.shareTurnsWith(new(turns.Host))
-	d.view.Store(&view{Settings: options.Settings, Values: d.shared.Values()})
+	first := &view{Settings: options.Settings, Values: d.shared.Values()}
+	if options.Failover != nil {
+		if err := d.setUpFailover(first, options); err != nil {
+			return nil, err
+		}
+	}
+	d.view.Store(first)
 	d.tasks.init()
 	if s != nil {
 		if err := d.Attach(s); err != nil {
@@ -107,9 +115,7 @@ func (d *Disk) Configure(settings Settings) {
 	d.tasks.locked(func() {
 		before, after := d.editView(func(v *view) {
 			v.Settings = settings
-			if v.ready() {
-				v.geometry = v.medium.Geometry()
-			}
+			v.adoptGeometry()
 		})
 		if before.ReadOnly != after.ReadOnly || before.cachesWrites() != after.cachesWrites() {
 			d.shared.Announce(sense.ModeChanged)

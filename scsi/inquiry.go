@@ -32,10 +32,11 @@ func inquireVPD(t *Task) error {
 	if t.mapping == nil {
 		return sense.NoSuchLUN
 	}
-	v, size, port := t.view, t.blockSize(), t.nexus.id.Port
+	v, size := t.view, t.blockSize()
+	group, port := t.portGroup()
 	disk := inquiry.Disk{
 		Identity:      &t.disk().identity,
-		Port:          inquiry.Port{ID: port.ID, Number: port.Number, Group: portGroup},
+		Port:          inquiry.Port{ID: t.nexus.id.Port.ID, Number: port, Group: group.ID},
 		PhysicalBlock: 1 << v.physicalExponent(size), MaxTransfer: MaxTransfer / size, MaxCompareAndWrite: maxCompareAndWrite,
 		MaxUnmap: maxUnmapBytes / size, MaxUnmapDescriptors: maxUnmapDescriptors, UnmapGranularity: max(v.geometry.DiscardUnit/size, 1),
 		Thin: v.thin(), UnmappedReadsZero: v.unmappedReadsZero(), SolidState: v.solidState(),

@@ -73,6 +73,7 @@ func (m *mapping) remove() {
 
 // takeAttention returns and clears the next unit attention, or returns None. The lock is held.
 func (m *mapping) takeAttention() sense.Condition {
+	m.disk.shared.SetAccess(m.disk.view.Load().accessState()) // the store may have failed since the last command
 	attention := m.member.Attentions.Take()
 	if attention != sense.None || !m.nexus.lunsChanged.Load() {
 		return attention

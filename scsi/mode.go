@@ -11,6 +11,7 @@ func (t *Task) modeDisk() mode.Disk {
 	return mode.Disk{
 		Parameters: v.Modes, Blocks: v.capacity, BlockSize: t.blockSize(),
 		WriteProtected: v.ReadOnly || t.mapping.readOnly.Load(), WriteThrough: v.WriteThrough, CanSave: t.disk().canSave(),
+		Fixed: v.failsOver(),
 	}
 }
 

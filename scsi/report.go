@@ -18,7 +18,9 @@ func requestSense(t *Task) error {
 	c := sense.NoSuchLUN
 	if t.mapping != nil {
 		t.disk().tasks.locked(func() { c = t.mapping.takeAttention() })
-		if c == sense.None && !t.view.ready() {
+		if c == sense.None && t.view.failsOver() {
+			c = t.view.accessState().Condition()
+		} else if c == sense.None && !t.view.ready() {
 			c = sense.NotReady
 		}
 	}

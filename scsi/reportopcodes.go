@@ -77,4 +77,6 @@ func allOpcodes(t *Task, timeouts []byte) []byte {
 	return data
 }
 
-func (v *view) offers(c *command) bool { return !c.has(thinOnly) || v.thin() }
+func (v *view) offers(c *command) bool {
+	return (!c.has(thinOnly) || v.thin()) && !v.refusesAsUnshared(c)
+}

@@ -18,6 +18,8 @@ type Stats struct {
 	Oldest    time.Duration // how long the oldest of those has been in the disk
 	Conflicts uint64        // commands that got RESERVATION CONFLICT
 
+	AccessState string // with Failover: active, standby, transitioning or unavailable
+
 	Read, Write, Flush, Other Counters
 }
 
@@ -25,7 +27,7 @@ type Stats struct {
 type Counters struct {
 	Commands uint64
 	Bytes    uint64        // moved to or from the host
-	Errors   uint64        // CHECK CONDITION, except for unit attentions, miscompares, and probes for what the disk lacks
+	Errors   uint64        // CHECK CONDITION, except for unit attentions, miscompares, a standby's refusals, and probes for what the disk lacks
 	Time     time.Duration // the sum of the latencies, from Submit to the end
 	Latency  []Bucket      // the same bounds for every disk, rising
 }
@@ -80,7 +82,8 @@ func (tally *tally) count(t *Task, latency time.Duration) {
 	switch status, data := sense.Of(t.outcome); {
 	case status == sense.ReservationConflict:
 		tally.conflicts++
-	case status == sense.CheckCondition && data.Key() != sense.KeyUnitAttention && data.Key() != sense.KeyMiscompare && !t.wasProbe(data.Condition):
+	case status == sense.CheckCondition && data.Key() != sense.KeyUnitAttention && data.Key() != sense.KeyMiscompare &&
+		data.Condition != sense.PortStandby && data.Condition != sense.PortTransitioning && !t.wasProbe(data.Condition):
 		c.errors++
 	}
 }
@@ -106,6 +109,9 @@ func (d *Disk) Stats() (s Stats) {
 	s.Ready, s.Size, s.Conflicts = v.ready(), int64(v.capacity)*int64(d.blockSize), counted.conflicts
 	s.Read, s.Write, s.Flush, s.Other = c[readClass].export(), c[writeClass].export(), c[flushClass].export(), c[otherClass].export()
 	s.Frozen = v.freeze != nil
+	if v.failsOver() {
+		s.AccessState = v.accessState().String()
+	}
 	if s.Ready {
 		s.Fault = v.medium.Fault()
 	}

@@ -14,6 +14,7 @@ type view struct {
 	capacity uint64      // in blocks
 	geometry store.Geometry
 	ports    []Port
+	failover failover
 	freeze   *Freeze // nil unless the disk is frozen
 	Settings
 	shared.Values
@@ -21,7 +22,16 @@ type view struct {
 
 func (v *view) ready() bool { return v.medium != nil }
 
-func (v *view) thin() bool { return v.ready() && !v.geometry.NoDiscard && !v.NoUnmap }
+// adoptGeometry takes that of the store, if there is one and no other server must show the same.
+func (v *view) adoptGeometry() {
+	if v.ready() && !v.failsOver() {
+		v.geometry = v.medium.Geometry()
+	}
+}
+
+func (v *view) thin() bool {
+	return (v.ready() || v.failsOver()) && !v.geometry.NoDiscard && !v.NoUnmap
+}
 
 func (v *view) unmappedReadsZero() bool { return v.thin() && !v.geometry.DiscardLeavesData }
 
@@ -44,6 +54,7 @@ func (d *Disk) editView(edit func(*view)) (before, after *view) {
 	after = new(*before)
 	edit(after)
 	d.view.Store(after)
+	d.shared.SetAccess(after.accessState())
 	if before.ready() && before.cachesWrites() && !after.cachesWrites() {
 		t := &Task{role: diskWork, mapping: d.own, command: finalFlush, blocks: taskset.Extent{Count: after.capacity}, Done: func() {}}
 		d.tasks.addOwn(t, taskset.ByAttribute)

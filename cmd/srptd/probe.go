@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -107,7 +108,7 @@ func printProbed(w io.Writer, results []probed) error {
 		_, _ = fmt.Fprintf(out, "  Immediate data\t%s\n", pickText(n.ImmediateData > 0, fmt.Sprintf("up to %d bytes", n.ImmediateData), "no"))
 		t := table{header: "LUN\tVENDOR\tPRODUCT\tSIZE\tBLOCK\tID\tSTATE", ifEmpty: "The target shows this host no disk."}
 		for _, d := range p.Disks {
-			state := pickText(d.Problem == "", pickText(d.ReadOnly, "read-only", "ready"), d.Problem)
+			state := cmp.Or(d.Problem, d.ALUAState, pickText(d.ReadOnly, "read-only", "ready"))
 			t.add(d.LUN, d.Vendor, d.Product, config.FormatSize(d.Size), d.BlockSize, d.ID, state)
 		}
 		t.print(out)

@@ -121,6 +121,9 @@ func diskTable(s control.Status) table {
 	for _, d := range s.Disks {
 		store := pickText(d.Path == "" || d.Path == d.Name, d.Type, d.Path)
 		state := pickText(d.Ready, pickText(d.ReadOnly, "read-only", "ready"), "NOT READY: "+d.Problem)
+		if d.ALUAState != "" {
+			state = d.ALUAState + pickText(d.Ready, "", ": "+d.Problem)
+		}
 		if d.Ready && d.Problem != "" {
 			state += ", BUT " + d.Problem
 		}

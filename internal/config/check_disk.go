@@ -18,6 +18,9 @@ func (c *checker) disks(disks []decoded[Disk]) {
 		c.name(d.origin, d.value.Name, names)
 		d.value.BlockSizeGiven = d.has("block_size")
 		c.disk(d.origin, d.value)
+		if d.value.Failover {
+			c.failover(d.origin, &d.value)
+		}
 		c.unique(d.origin, "path", d.value.Path, paths)
 		c.unique(d.origin, "eui", d.value.EUI, euis)
 		serialIsNew := c.unique(d.origin, "serial", d.value.Serial, serials)

@@ -32,7 +32,8 @@ type Config struct {
 	Metrics       netip.AddrPort // off unless valid
 	LogLevel      hclog.Level
 	LogJSON       bool
-	NoPolling     bool // a busy channel sleeps as soon as it has no work
+	NoPolling     bool  // a busy channel sleeps as soon as it has no work
+	ServerID      uint8 // zero if not given
 	Limits        limits.Limits
 	Listeners     []Listener
 	Disks         []Disk
@@ -118,6 +119,9 @@ type Disk struct {
 
 	PhysicalBlockSize int // 0: as the storage says
 	Rotational        Choice
+
+	Failover bool
+	Server   uint8 // with Failover, the server_id
 
 	BlockSizeGiven bool // BlockSize is not just the default
 

@@ -21,6 +21,7 @@ var socketKey = field("control_socket", pathValue(parseSocket), func(c *Config) 
 
 var topKeys = []key[Config]{
 	field("state_dir", pathValue(parsePath), func(c *Config) *string { return &c.StateDir }),
+	field("server_id", bareOrQuoted(parseServerID), func(c *Config) *uint8 { return &c.ServerID }),
 	field("metrics", quotedValue(parseAddress), func(c *Config) *netip.AddrPort { return &c.Metrics }),
 	field("polling", boolAs(false, true), func(c *Config) *bool { return &c.NoPolling }),
 }
@@ -68,6 +69,8 @@ var diskKeys = []key[Disk]{
 		help("with =false, put each write on stable storage before it is acknowledged"),
 	field("unmap", boolValue, func(d *Disk) *bool { return &d.Unmap }).
 		help("with =false, do not let hosts free space"),
+	field("failover", boolValue, func(d *Disk) *bool { return &d.Failover }).
+		help("share the disk with another server, and start in standby"),
 	field("serial", quotedValue(asciiUpTo(maxSerial)), func(d *Disk) *string { return &d.Serial }).
 		help("the unit serial number, `TEXT` of up to 64 characters"),
 	field("naa", quotedValue(parseNAA).warning(warnOfNAA), func(d *Disk) *string { return &d.NAA }).

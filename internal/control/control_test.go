@@ -24,6 +24,8 @@ func (fakeDaemon) Reload(r Reload) (Reloaded, error) {
 
 func (fakeDaemon) Lift(Lift) (Lifted, error) { return Lifted{}, errors.New("no") }
 
+func (fakeDaemon) Move(Move) (Moved, error) { return Moved{}, errors.New("no") }
+
 func (fakeDaemon) Evict(Evict) (Evicted, error) { return Evicted{}, errors.New("no") }
 
 func (fakeDaemon) Apply(Apply, func()) (Reloaded, error) { return Reloaded{}, errors.New("no") }

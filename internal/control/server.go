@@ -28,6 +28,7 @@ type Daemon interface {
 	Reload(Reload) (Reloaded, error)
 	Lift(Lift) (Lifted, error)
 	Evict(Evict) (Evicted, error)
+	Move(Move) (Moved, error)
 	// Apply calls awaitInstall, at most once, when it is ready to commit.
 	Apply(a Apply, awaitInstall func()) (Reloaded, error)
 }
@@ -150,6 +151,12 @@ func answer(d Daemon, from io.Reader, awaitInstall func()) reply {
 			return reply{Error: err.Error()}
 		}
 		return reply{Evicted: evicted}
+	case r.Command == commandMove:
+		moved, err := d.Move(r.Move)
+		if err != nil {
+			return reply{Error: err.Error()}
+		}
+		return reply{Moved: moved}
 	case r.Command == commandReload:
 		reloaded, err := d.Reload(r.Reload)
 		if err != nil {

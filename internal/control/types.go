@@ -96,6 +96,7 @@ type Disk struct {
 	Path      string `json:"path,omitempty"`
 	State     string `json:"state"`
 	Ready     bool   `json:"ready"`
+	ALUAState string `json:"alua_state,omitempty"` // only with failover
 	Problem   string `json:"problem,omitempty"`
 	IO        string `json:"io,omitempty"` // "io_uring", "threads" or "inline"
 	Size      int64  `json:"size"`
@@ -162,6 +163,7 @@ type request struct {
 	Apply Apply `json:"apply,omitzero"`
 	Lift  Lift  `json:"lift,omitzero"`
 	Evict Evict `json:"evict,omitzero"`
+	Move  Move  `json:"move,omitzero"`
 }
 
 type reply struct {
@@ -170,5 +172,6 @@ type reply struct {
 	Reloaded Reloaded `json:"reloaded,omitzero"`
 	Lifted   Lifted   `json:"lifted,omitzero"`
 	Evicted  Evicted  `json:"evicted,omitzero"`
+	Moved    Moved    `json:"moved,omitzero"`
 	Prepared bool     `json:"prepared,omitempty"` // an apply's final reply is still to come
 }

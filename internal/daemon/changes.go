@@ -47,6 +47,7 @@ func describeChanges(before, after *config.Config) changes {
 		}
 		return "off"
 	}
+	c.setting("", "server_id", before.ServerID, after.ServerID)
 	c.setting("", "log level", before.LogLevel, after.LogLevel)
 	c.setting("", "metrics", metrics(before), metrics(after))
 	c.setting("", "polling", !before.NoPolling, !after.NoPolling)
@@ -67,6 +68,7 @@ func (c *changes) disk(owner string, before, after config.Disk) {
 	c.setting(owner, "direct", before.Direct, after.Direct)
 	c.setting(owner, "write_cache", before.WriteCache, after.WriteCache)
 	c.setting(owner, "unmap", before.Unmap, after.Unmap)
+	c.setting(owner, "failover", before.Failover, after.Failover)
 	c.setting(owner, "serial", before.Serial, after.Serial)
 	c.setting(owner, "naa", before.ReportedNAA(), after.ReportedNAA())
 	c.setting(owner, "eui", before.EUI, after.EUI)

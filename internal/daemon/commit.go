@@ -61,7 +61,8 @@ func (d *Daemon) finishDisks(tx *transaction) {
 func (p *diskPlan) needsResize() bool {
 	grownOutside := p.action == keep && p.found.Size > p.sizeBefore
 	truncated := errors.Is(p.problem, store.ErrDataLost) // measuring is how the disk learns of that too
-	return p.growth != nil || grownOutside || truncated
+	sizeRaised := p.action == keep && p.config.Failover && p.config.Size > p.sizeBefore
+	return p.growth != nil || sizeRaised || grownOutside || truncated
 }
 
 func (d *Daemon) commit(tx *transaction) {

@@ -32,7 +32,8 @@ var (
 	holdsInForce    = gauge("holds", "Precautions that are in force, by kind.", "kind")
 	listenerUp      = gauge("listener_up", "Whether the listener takes logins.", "listener")
 
-	diskReady     = gauge("disk_ready", "Whether hosts can use the disk.", "disk")
+	diskReady     = gauge("disk_ready", "Whether the disk is in service. A standby is.", "disk")
+	diskALUAState = gauge("disk_alua_state", "Whether a disk with failover is in this state.", "disk", "state")
 	diskPathLost  = gauge("disk_path_lost", "Whether the file that is served was deleted, moved or replaced.", "disk")
 	diskSize      = gauge("disk_size_bytes", "The size that hosts see.", "disk")
 	diskAllocated = gauge("disk_allocated_bytes", "The space that the disk's file takes.", "disk")
@@ -114,7 +115,12 @@ func (c collector) collectHolds(out samples) {
 }
 
 func (out samples) disk(name string, s disk.Status) {
-	out.add(diskReady, oneIf(s.State == disk.Ready), name)
+	out.add(diskReady, oneIf(s.Problem == nil), name)
+	if s.AccessState != "" {
+		for _, state := range []string{"active", "standby", "transitioning", "unavailable"} {
+			out.add(diskALUAState, oneIf(s.AccessState == state), name, state)
+		}
+	}
 	out.add(diskPathLost, oneIf(s.PathChange != nil), name)
 	out.add(diskSize, float64(s.Size), name)
 	out.add(diskInFlight, float64(s.InFlight), name)

@@ -64,7 +64,10 @@ type diskPlan struct {
 
 func (p *diskPlan) fail(err error) error { return fmt.Errorf("disk %q: %w", p.config.Name, err) }
 
-func (p *diskPlan) opens() bool { return p.action == retry || p.action == reopen || p.action == create }
+// opens is never true of a disk with failover, which only a promotion opens.
+func (p *diskPlan) opens() bool {
+	return !p.config.Failover && (p.action == retry || p.action == reopen || p.action == create)
+}
 
 func (p *diskPlan) grows() bool { return p.found.Size > 0 && p.config.Size > p.found.Size }
 
@@ -123,6 +126,10 @@ func (d *Daemon) planDisks(tx *transaction) error {
 
 // look chooses the action, and sees what the storage holds.
 func (d *Daemon) look(all *config.Config, p *diskPlan) {
+	if p.config.Failover {
+		d.lookAtFailover(p)
+		return
+	}
 	c, old, place := p.config, p.before, d.pool.PlaceOf(p.config.Path)
 	if old != nil && old.id != (storage.ID{}) && c.Path == old.config.Path {
 		_, err := storage.Ask(d.stopping, d.pool, place, d.briefTimeout, func() (any, error) { return nil, storage.CheckPath(c.Path, old.id) })
@@ -172,6 +179,8 @@ func (d *Daemon) chooseDisk(p *diskPlan) (err error) {
 // obstacle is why this disk stops the whole change.
 func (p *diskPlan) obstacle() error {
 	switch {
+	case p.config.Failover:
+		return p.problem
 	case p.action == await && p.becomesWritable():
 		return fmt.Errorf("it cannot be made writable yet: %w", storage.ErrNoAnswer)
 	case p.action == reopen && p.before.store != nil && !p.before.store.Idle():

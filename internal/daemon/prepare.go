@@ -51,7 +51,7 @@ func (d *Daemon) prepareStores(tx *transaction, plans []*diskPlan) error {
 
 // prepareStore returns an error only if that stops the whole change.
 func (d *Daemon) prepareStore(p *diskPlan) error {
-	if p.action == keep && p.becomesWritable() {
+	if p.action == keep && p.before.store != nil && p.becomesWritable() {
 		return d.wait(p.before.store.MakeWritable())
 	}
 	if !p.opens() || p.problem != nil {
@@ -191,7 +191,7 @@ func (d *Daemon) growStores(tx *transaction) error {
 
 // store is the one that the disk has after the change, if any.
 func (p *diskPlan) store() *storage.Store {
-	if p.opens() {
+	if p.opens() || p.before == nil {
 		return p.opened
 	}
 	return p.before.store

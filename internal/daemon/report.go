@@ -22,6 +22,10 @@ func (d *Daemon) report(tx *transaction) {
 		switch {
 		case p.action == keep:
 			p.reportKept(tx)
+		case p.config.Failover:
+			tx.onCommit(func() {
+				d.log.Info("a disk is in standby", "disk", p.config.Name, "alua_state", "standby", "naa", p.config.NAA)
+			})
 		case tx.mode == dryRun:
 			p.reportForecast(tx)
 		default:

@@ -21,6 +21,7 @@ type Disk struct {
 	Size      int64  `json:"size"`
 	BlockSize int    `json:"block_size"`
 	ReadOnly  bool   `json:"read_only"`
+	ALUAState string `json:"alua_state,omitempty"`
 	Problem   string `json:"problem,omitempty"` // why it cannot be used
 
 	Address           uint64 `json:"-"` // for Command.LUN
@@ -101,6 +102,7 @@ func (ch *Channel) describe(d *Disk) error {
 		{[]byte{opInquiry, 1, pageLimits, 0, length, 0}, d.parseLimits, true},
 		{[]byte{opServiceIn16, readCapacity16, 13: length, 15: 0}, d.parseCapacity, false},
 		{[]byte{opModeSense6, 0, 0x3F, 0, length, 0}, d.parseModes, true},
+		{portGroupsCDB(length), d.parsePortGroups, true},
 	}
 	for _, step := range steps {
 		data, err := ch.ask(d.Address, step.cdb, length)

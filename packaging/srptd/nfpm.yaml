@@ -25,6 +25,8 @@ contents:
   - { src: bin/package/srptd.8.gz, dst: /usr/share/man/man8/srptd.8.gz }
   - { src: packaging/completions/srptd.bash, dst: /usr/share/bash-completion/completions/srptd }
   - { src: packaging/completions/srptd.zsh, dst: /usr/share/zsh/vendor-completions/_srptd }
+  - { src: packaging/ocf/disks, dst: /usr/lib/ocf/resource.d/srptd/disks, file_info: { mode: 0755 } }
+  - { src: packaging/multipath/srptd.conf, dst: /usr/share/srptd/multipath/srptd.conf }
   - { src: docs/*.md, dst: /usr/share/doc/srptd/ }
   - { src: configs/*.hcl, dst: /usr/share/doc/srptd/examples/ }
   - { src: LICENSE, dst: /usr/share/doc/srptd/copyright }

@@ -54,7 +54,7 @@ func New(c config.Disk, o Options) (*Disk, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Disk{unit: unit, pool: o.Pool, log: o.Logger, history: o.History, config: c, state: Configured}, nil
+	return &Disk{unit: unit, pool: o.Pool, log: o.Logger, history: o.History, config: c, state: restingState(c)}, nil
 }
 
 // Unit is what hosts get as a LUN.
@@ -98,14 +98,7 @@ func (d *Disk) Serve(s *storage.Store, earlier ...*storage.Call) *storage.Call {
 	defer d.mu.Unlock()
 	settle := d.enter(Opening)
 	d.store = s
-	c := d.config
-	attach := func(b storage.Backing) error {
-		if err := d.history.Serving(c); err != nil {
-			return err
-		}
-		return d.unit.Attach(b)
-	}
-	d.last = s.Lend(attach, func(err error) {
+	d.last = s.Lend(d.attacher(d.config), func(err error) {
 		if err != nil {
 			settle(Failed, err)
 		} else {
@@ -115,18 +108,33 @@ func (d *Disk) Serve(s *storage.Store, earlier ...*storage.Call) *storage.Call {
 	return d.last
 }
 
+func (d *Disk) attacher(c config.Disk) func(storage.Backing) error {
+	return func(b storage.Backing) error {
+		if err := d.history.Serving(c); err != nil {
+			return err
+		}
+		return d.unit.Attach(b)
+	}
+}
+
 // Resize tells hosts if the store has grown, once its earlier calls have ended.
 func (d *Disk) Resize() *storage.Call {
-	s := d.Store()
+	s, resize := d.Store(), d.unit.Resize
+	if c := d.Config(); c.Failover {
+		resize = func() error { return d.unit.GrowFailover(c.Size) }
+		if s == nil {
+			return d.pool.Go(storage.Unqueued, resize)
+		}
+	}
 	if s == nil {
 		return nil
 	}
-	return s.Do(func(storage.Backing) error { return d.unit.Resize() })
+	return s.Do(func(storage.Backing) error { return resize() })
 }
 
-// Release aborts the disk's commands, then flushes and closes its store. The disk keeps its reservations.
+// Release drains, flushes and closes the disk's store. The disk keeps its reservations.
 func (d *Disk) Release() *storage.Call {
-	return d.giveUpStore(d.closingPlace(), d.unit.Detach, Configured)
+	return d.giveUpStore(d.closingPlace(), d.unit.Detach, restingState(d.Config()))
 }
 
 // ReleaseNow is Release for a Ready disk whose store is idle. Once it returns, no new command reaches that store.

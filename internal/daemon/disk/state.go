@@ -21,13 +21,13 @@ import (
 // Close leads to Closing from every state. Serve and Fail may also follow Release at once:
 // the new store then attaches when the old one is closed.
 //
-// A state in which a disk rests without a store on purpose, such as the standby of a failover pair,
-// belongs beside Configured: Release leads to it, and Serve leads out.
+// A disk with failover rests in Standby instead of Configured or Failed. Promote is its Serve, and Demote its Release.
 type State string
 
 // The states.
 const (
 	Configured State = "configured" // it has no store, and none is on its way
+	Standby    State = "standby"    // it has no store on purpose, since the other server may
 	Opening    State = "opening"    // it has been given a store, which has yet to attach
 	Ready      State = "ready"
 	Faulted    State = "faulted" // its store has lost data, so all I/O fails until it is opened again
@@ -39,7 +39,7 @@ const (
 // Status is a disk at one moment.
 type Status struct {
 	State   State
-	Problem error  // why hosts cannot use it; nil if it is Ready
+	Problem error  // why hosts cannot use it; nil if it is Ready or in Standby
 	IO      string // see [storage.Store.IO]
 	scsi.Stats
 	storage.Inspection // zero without a store
@@ -62,6 +62,7 @@ func (d *Disk) Status() Status {
 	switch d.state {
 	case Configured, Closed:
 		s.Problem = errNoStore
+	case Standby:
 	case Opening:
 		s.Problem = errOpening
 	case Failed:

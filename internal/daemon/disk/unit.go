@@ -15,11 +15,14 @@ import (
 
 // SameIdentity reports whether hosts would take two blocks for the same disk.
 func SameIdentity(a, b config.Disk) bool {
-	return a.Serial == b.Serial && a.NAA == b.NAA && a.EUI == b.EUI && a.Vendor == b.Vendor && a.Product == b.Product
+	return a.Serial == b.Serial && a.NAA == b.NAA && a.EUI == b.EUI && a.Vendor == b.Vendor && a.Product == b.Product && a.Server == b.Server
 }
 
 // SameUnit reports whether one logical unit can serve first a and then b.
-func SameUnit(a, b config.Disk) bool { return SameIdentity(a, b) && a.BlockSize == b.BlockSize }
+func SameUnit(a, b config.Disk) bool {
+	shrinks := b.Failover && b.Size < a.Size
+	return SameIdentity(a, b) && a.BlockSize == b.BlockSize && !shrinks
+}
 
 // SameOpening reports whether a store that was opened for a suits b too, if their paths lead to the same place.
 func SameOpening(a, b config.Disk) bool { return a.Type == b.Type && a.Direct == b.Direct }
@@ -41,12 +44,16 @@ func newUnit(c config.Disk, o Options) (*scsi.Disk, error) {
 	if err := errors.Join(naaErr, reportedErr, euiErr); err != nil {
 		return nil, err
 	}
-	lasting, untilReboot := o.History.Reservations(naa)
-	return scsi.NewDisk(nil, scsi.DiskOptions{
+	options := scsi.DiskOptions{
 		Vendor: c.Vendor, Product: c.Product, Serial: c.Serial, NAA: reportedNAA, EUI: eui, BlockSize: c.BlockSize, Settings: settingsOf(c),
-		Reservations: lasting, Volatile: untilReboot,
 		Logger: o.Logger.With("disk", c.Name),
-	})
+	}
+	if c.Failover {
+		options.Failover = &scsi.Failover{Server: c.Server, Size: c.Size}
+	} else {
+		options.Reservations, options.Volatile = o.History.Reservations(naa)
+	}
+	return scsi.NewDisk(nil, options)
 }
 
 // Try finds out whether s suits a disk, by attaching it to a unit that no host can see.

@@ -61,6 +61,14 @@ func (p *Pool) OpenExisting(open Opener, c config.Disk, id ID, earlier ...*Call)
 	return s
 }
 
+// OpenAsItIs is Open, after the earlier calls, for whatever is at the path. It creates and grows nothing.
+func (p *Pool) OpenAsItIs(open Opener, c config.Disk, earlier ...*Call) *Store {
+	c.Size = 0
+	s := &Store{pool: p, place: p.PlaceOf(c.Path)}
+	s.start(func() error { return s.open(open, c) }, earlier...)
+	return s
+}
+
 func (s *Store) open(open Opener, c config.Disk) error {
 	size, restore := openingSize(c)
 	backing, err := open(c, size)

@@ -2,6 +2,7 @@ package medium
 
 import (
 	"errors"
+	"syscall"
 
 	"github.com/srptd/srptd/scsi/internal/sense"
 	"github.com/srptd/srptd/store"
@@ -18,17 +19,29 @@ func (m *Medium) Fault() error {
 
 // Refusal returns the outcome of all I/O if there is a fault, and otherwise nil. failure is ReadError or WriteError.
 func (m *Medium) Refusal(failure sense.Condition) error {
-	switch store.KindOf(m.Fault()) {
-	case nil:
+	switch fault := m.Fault(); {
+	case fault == nil:
 		return nil
-	case store.ErrNotOwner:
+	case m.HasPeer || store.KindOf(fault) == store.ErrNotOwner:
 		return sense.PortUnavailable
 	}
 	return failure
 }
 
+// isFault reports whether err ends the medium's use. With a peer, so does any failure that may be of
+// this server's way to the storage, so that hosts wait for the other server. A bad sector is bad on both.
+func (m *Medium) isFault(err error) bool {
+	switch store.KindOf(err) {
+	case store.ErrDataLost, store.ErrNotOwner:
+		return true
+	case store.ErrIOFailed:
+		return m.HasPeer && !errors.Is(err, store.ErrIOFailed) && !errors.Is(err, syscall.ENODATA)
+	}
+	return false
+}
+
 func (m *Medium) noteFault(err error) {
-	if !errors.Is(err, store.ErrDataLost) && !errors.Is(err, store.ErrNotOwner) {
+	if !m.isFault(err) {
 		return
 	}
 	first := m.fault.CompareAndSwap(nil, new(err))

@@ -22,6 +22,9 @@ type Log interface {
 
 // Medium is safe for concurrent use. Its I/O methods return nil or an outcome from package sense.
 type Medium struct {
+	// HasPeer says that another server can serve the disk. Set it before any I/O.
+	HasPeer bool
+
 	store     store.Store
 	path      async.Path
 	tryReader store.TryReader
@@ -102,8 +105,11 @@ func (m *Medium) Write(buffers [][]byte, offset int64, durable bool) error {
 	return m.Flush()
 }
 
-// Discard needs a geometry without NoDiscard.
+// Discard does nothing on a store that cannot. That is only for a disk that promises no zeros, where unmapping is a hint.
 func (m *Medium) Discard(offset, length int64) error {
+	if m.HasPeer && m.Geometry().NoDiscard {
+		return nil
+	}
 	return m.outcome(m.discarder.Discard(offset, length), sense.WriteError)
 }
 

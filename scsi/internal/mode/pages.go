@@ -20,6 +20,7 @@ type Disk struct {
 	WriteProtected bool // other than by SoftwareProtect
 	WriteThrough   bool // the cache is off, and no host can turn it on
 	CanSave        bool
+	Fixed          bool // no host can change anything
 }
 
 // Page codes.
@@ -93,6 +94,9 @@ func (d Disk) currentPage(code int) []byte {
 // changeablePage has the bits set that MODE SELECT may change.
 func (d Disk) changeablePage(code int) []byte {
 	page := blankPage(code)
+	if d.Fixed {
+		return page
+	}
 	switch code {
 	case cachingPage:
 		wce.Set(page, !d.WriteThrough)

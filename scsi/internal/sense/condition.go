@@ -24,8 +24,10 @@ type Condition uint32
 const (
 	None Condition = 0
 
-	NotReady        Condition = 0x02_04_03 // manual intervention required
-	PortUnavailable Condition = 0x02_04_0c
+	NotReady          Condition = 0x02_04_03 // manual intervention required
+	PortTransitioning Condition = 0x02_04_0a
+	PortStandby       Condition = 0x02_04_0b
+	PortUnavailable   Condition = 0x02_04_0c
 
 	ReadError Condition = 0x03_11_00
 
@@ -59,6 +61,7 @@ const (
 	ReservationsPreempted  Condition = 0x06_2a_03
 	ReservationsReleased   Condition = 0x06_2a_04
 	RegistrationsPreempted Condition = 0x06_2a_05
+	AccessStateChanged     Condition = 0x06_2a_06
 	CapacityChanged        Condition = 0x06_2a_09
 	InquiryChanged         Condition = 0x06_3f_03
 	LUNsChanged            Condition = 0x06_3f_0e

@@ -1,5 +1,5 @@
-// Package shared owns what all of a disk's hosts share: reservations, mode parameters, and the unit
-// attentions that tell of changes. Nothing else changes them. It has no lock and saves nothing.
+// Package shared owns what all of a disk's hosts share: reservations, mode parameters, the ALUA state, and the
+// unit attentions that tell of changes. Nothing else changes them. It has no lock and saves nothing.
 package shared
 
 import (
@@ -7,6 +7,7 @@ import (
 	"maps"
 	"sync/atomic"
 
+	"github.com/srptd/srptd/scsi/internal/alua"
 	"github.com/srptd/srptd/scsi/internal/mode"
 	"github.com/srptd/srptd/scsi/internal/reservation"
 	"github.com/srptd/srptd/scsi/internal/sense"
@@ -34,6 +35,7 @@ type Member struct {
 type State struct {
 	values     Values
 	members    map[*Member]struct{}
+	access     alua.State
 	reservedBy *Member // by RESERVE, if anyone
 }
 

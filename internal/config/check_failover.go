@@ -1,0 +1,43 @@
+package config
+
+import (
+	"math"
+	"strings"
+)
+
+func parseServerID(text string) (uint8, error) {
+	id, err := integerFrom(1, math.MaxUint8)(text)
+	return uint8(id), err
+}
+
+// failover gives a disk that two servers serve its safe defaults, and refuses what would lose data when they change over.
+func (c *checker) failover(o origin, d *Disk) {
+	d.Server = c.config.ServerID
+	if !o.has("write_cache") {
+		d.WriteCache = false
+	}
+	// A device's page cache can outlive its closing, and would then hide what the other server has written.
+	isDevice := strings.HasPrefix(d.Path, "/dev/") && !strings.HasPrefix(d.Path, "/dev/shm/")
+	if isDevice && d.Direct == NotGiven {
+		d.Direct = Yes
+	}
+
+	at := o.at("failover")
+	if d.Server == 0 {
+		c.errorf(at, "failover needs a server_id at the top of the file, from 1 to 255 and different on each server")
+	}
+	if !o.has("serial") {
+		c.errorf(at, "failover needs a serial, the same on both servers: each would derive its own, and hosts would see two disks")
+	}
+	if !o.has("size") {
+		c.errorf(at, "failover needs a size, the same on both servers: a standby must answer without opening the store")
+	}
+	switch {
+	case d.Type != File:
+		c.errorf(at, "failover needs storage that both servers have, not a %s disk", d.Type)
+	case d.WriteCache && d.Direct != Yes:
+		c.errorf(o.at("write_cache"), "with failover, write_cache needs direct = true: acknowledged writes in this server's page cache would be lost with it")
+	case isDevice && d.Direct == No:
+		c.errorf(o.at("direct"), "with failover, a device needs direct I/O: this server's page cache could hide what the other has written")
+	}
+}

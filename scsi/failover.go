@@ -1,0 +1,118 @@
+package scsi
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/srptd/srptd/scsi/internal/alua"
+	"github.com/srptd/srptd/scsi/internal/reservation"
+	"github.com/srptd/srptd/scsi/internal/sense"
+	"github.com/srptd/srptd/store"
+)
+
+// Failover makes a disk one of several, on different servers, that hosts take for one. They tell which to use by ALUA:
+//
+//	           Transition, Attach            the store fails
+//	standby ─▶ transitioning ─▶ active ───────────────────────▶ unavailable
+//	   ▲                           │                                 │
+//	   └────── transitioning ◀─────┴──────── Transition, Detach ─────┘
+//
+// The servers never talk, so all that hosts see comes from the options and none of it from the store. The disk
+// has no persistent reservations, no mode parameter that a host can change, and never promises that unmapped blocks read as zeros.
+// ALUA fences nothing: the caller must see to it that only one server has the store.
+type Failover struct {
+	Server uint8 // from 1, and different on each server: its port group, and the high byte of its relative port numbers
+	Size   int64 // the capacity in bytes, whatever more the store has
+}
+
+// failover is the part of a view that a disk has with the Failover option.
+type failover struct {
+	server      uint8 // zero without it
+	transitions int   // that have begun and not ended
+	hasChanged  bool
+}
+
+func (v *view) failsOver() bool { return v.failover.server != 0 }
+
+// commonGeometry is what every server shows, whatever its store is like.
+var commonGeometry = store.Geometry{DiscardLeavesData: true, DiscardUnit: 4096}
+
+func (d *Disk) setUpFailover(v *view, o DiskOptions) error {
+	f := o.Failover
+	switch {
+	case f.Server == 0 || f.Size <= 0 || f.Size%int64(d.blockSize) != 0:
+		return errors.New("failover needs a server number from 1, and a size of whole blocks")
+	case o.Reservations != nil || o.Volatile != nil:
+		return errors.New("a disk with failover has no reservations to keep")
+	}
+	v.failover.server, v.capacity, v.geometry = f.Server, uint64(f.Size)/uint64(d.blockSize), commonGeometry
+	d.shared.SetAccess(alua.Standby)
+	return nil
+}
+
+func (v *view) accessState() alua.State {
+	switch {
+	case !v.failsOver():
+		return alua.Active
+	case v.failover.transitions > 0:
+		return alua.Transitioning
+	case !v.ready():
+		return alua.Standby
+	case v.medium.Fault() != nil:
+		return alua.Unavailable
+	}
+	return alua.Active
+}
+
+// refusesAsUnshared is true of persistent reservations. The other server would not know of them, so a fence would be no fence.
+func (v *view) refusesAsUnshared(c *command) bool {
+	return v.failsOver() && c.access == reservation.Persistent
+}
+
+// checkAccessState refuses what a disk with failover cannot do now, or ever.
+func (t *Task) checkAccessState() error {
+	v := t.view
+	if v.refusesAsUnshared(t.command) {
+		return sense.InvalidOpcode
+	}
+	if state := v.accessState(); state != alua.Active && (t.role != hostCommand || !state.Allows(t.CDB)) {
+		return state.Condition()
+	}
+	return nil
+}
+
+// Transition shows hosts that a disk with [Failover] is changing its state, until end is called.
+// Meanwhile no command starts on its store. Wrap it around the opening and Attach, or around Detach.
+func (d *Disk) Transition() (end func()) {
+	count := func(change int) {
+		d.tasks.locked(func() {
+			d.editView(func(v *view) { v.failover.transitions, v.failover.hasChanged = v.failover.transitions+change, true })
+		})
+	}
+	count(+1)
+	return sync.OnceFunc(func() { count(-1) })
+}
+
+// GrowFailover raises the Size of a disk with [Failover], and tells hosts. If the disk has a store, that must be as large.
+func (d *Disk) GrowFailover(size int64) error {
+	if !d.view.Load().failsOver() {
+		return errors.New("the disk has no failover, so its size is its store's")
+	}
+	wanted := uint64(max(size, 0)) / uint64(d.blockSize)
+	blocks, measured, err := d.measureAttached()
+	if err == nil && measured {
+		err = d.checkHolds(blocks, wanted)
+	}
+	if err == nil {
+		d.tasks.locked(func() { d.growTo(wanted) })
+	}
+	return err
+}
+
+func (d *Disk) checkHolds(storeBlocks, wanted uint64) error {
+	if size := uint64(d.blockSize); storeBlocks < wanted {
+		return fmt.Errorf("the store has %d bytes, fewer than the disk's size of %d", storeBlocks*size, wanted*size)
+	}
+	return nil
+}
