@@ -22,6 +22,7 @@ func commands() []*cli.Command {
 	return []*cli.Command{
 		serveCommand(),
 		checkCommand(),
+		importCommand(),
 		statusCommand(),
 		reloadCommand(),
 		diskCommand(),

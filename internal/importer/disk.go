@@ -1,0 +1,110 @@
+package importer
+
+import (
+	"encoding/hex"
+	"path/filepath"
+	"strings"
+
+	"github.com/srptd/srptd/internal/config"
+)
+
+// disk has the keys of a disk block. Those that are empty or zero are not written.
+type disk struct {
+	name, kind, path string
+	size, blockSize  uint64
+	physicalBlock    uint64
+	rotational       config.Choice
+
+	readOnly, direct, writeCache, unmap bool
+
+	serial, naa, eui, vendor, product string
+}
+
+func choice(yes bool) config.Choice {
+	if yes {
+		return config.Yes
+	}
+	return config.No
+}
+
+// property is something that no two disks may share.
+type property struct{ key, value string }
+
+// addDisk returns the name that the disk got, or "" if it had to be left out. owner is how warnings refer to it.
+func (s *server) addDisk(owner string, d disk) string {
+	wanted := d.name
+	d.name = s.diskNames.take(wanted)
+	for _, field := range d.identity() {
+		*field.value = strings.TrimSpace(*field.value) // as the configuration does, so that equal values compare equal
+	}
+	err := checkDisk(d)
+	if err != nil {
+		s.dropRefusedIdentity(owner, &d)
+		err = checkDisk(d)
+	}
+	if err != nil {
+		s.warnf("%s is left out: %v", owner, err)
+		return ""
+	}
+	if d.kind == config.File {
+		if other := s.claim(d, "path", filepath.Clean(d.path)); other != "" {
+			s.warnf("%s is left out: disk %q has %q too, and a disk has its store to itself; give hosts that disk, read-only if need be", owner, other, d.path)
+			return ""
+		}
+	}
+	s.dropSharedIdentity(owner, &d)
+	if d.name != wanted {
+		s.warnf("%s is called %q now, which hosts do not see", owner, d.name)
+	}
+	s.disks = append(s.disks, d)
+	return d.name
+}
+
+// dropRefusedIdentity lets a disk come across without a value that srptd does not take.
+func (s *server) dropRefusedIdentity(owner string, d *disk) {
+	for _, field := range d.identity() {
+		if err := checkKey("disk", field.key, *field.value); err != nil {
+			s.warnf("%s: hosts will see another %s: %v", owner, field.key, err)
+			*field.value = ""
+		}
+	}
+}
+
+type identityField struct {
+	key   string
+	value *string
+}
+
+func (d *disk) identity() []identityField {
+	return []identityField{{"serial", &d.serial}, {"naa", &d.naa}, {"eui", &d.eui}, {"vendor", &d.vendor}, {"product", &d.product}}
+}
+
+// dropSharedIdentity leaves an ID or a serial to the first disk that has it.
+func (s *server) dropSharedIdentity(owner string, d *disk) {
+	for _, id := range []property{{"naa", d.naa}, {"eui", d.eui}} {
+		if other := s.claim(*d, id.key, id.value); other != "" {
+			s.warnf("%s gets a new WWID and serial: disk %q has %s.%s too, so hosts would take them for one", owner, other, id.key, id.value)
+			d.naa, d.eui, d.serial = "", "", "" // the serial could give the same NAA ID again
+			return
+		}
+	}
+	if other := s.claim(*d, "serial", d.serial); other != "" {
+		s.warnf("%s gets a new serial: disk %q has %q too", owner, other, d.serial)
+		d.serial = ""
+	}
+}
+
+// claim gives a value to d, or returns the name of the disk that has it already.
+func (s *server) claim(d disk, key, value string) (other string) {
+	other = s.diskWith[property{key, value}]
+	if other == "" && value != "" {
+		s.diskWith[property{key, value}] = d.name
+	}
+	return other
+}
+
+// isHex reports whether text is this many hex digits.
+func isHex(text string, digits int) bool {
+	_, err := hex.DecodeString(text)
+	return err == nil && len(text) == digits
+}

@@ -1,0 +1,160 @@
+package importer
+
+import (
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+
+	"github.com/srptd/srptd/internal/config"
+)
+
+type lioBackstore struct {
+	Name       string        `json:"name"`
+	Plugin     string        `json:"plugin"`
+	Dev        string        `json:"dev"`
+	Size       uint64        `json:"size"`
+	Serial     string        `json:"wwn"`
+	ReadOnly   bool          `json:"readonly"`
+	WriteBack  bool          `json:"write_back"`
+	AIO        bool          `json:"aio"`
+	NullIO     bool          `json:"nullio"`
+	Exclusive  *bool         `json:"exclusive"` // true if missing
+	Attributes lioAttributes `json:"attributes"`
+	ALUAGroups []struct {
+		Name  string `json:"name"`
+		State int    `json:"alua_access_state"`
+	} `json:"alua_tpgs"`
+}
+
+// lioProducts has the plugins that srptd can stand in for.
+var lioProducts = map[string]string{"fileio": "FILEIO", "block": "IBLOCK", "ramdisk": "RAMDISK-MCP"}
+
+// backstore also takes all of the object's keys, to name those that lioBackstore lacks.
+func (r lioReader) backstore(b lioBackstore, keys lioAttributes) error {
+	path := "/backstores/" + b.Plugin + "/" + b.Name
+	owner := fmt.Sprintf("backstore %q", b.Name)
+	if _, repeated := r.diskOf[path]; repeated {
+		return fmt.Errorf("%s is given twice", owner)
+	}
+	r.diskOf[path] = ""
+	if lioProducts[b.Plugin] == "" {
+		r.warnf("%s is left out: srptd has nothing like the plugin %q", owner, b.Plugin)
+		return nil
+	}
+
+	attributes := b.Attributes.settings(owner)
+	d := disk{name: b.Name, kind: config.File, path: b.Dev, readOnly: b.ReadOnly}
+	r.geometry(&d, b, attributes)
+	byUnmap, byWriteSame := attributes.flag("emulate_tpu", false), attributes.flag("emulate_tpws", false)
+	d.unmap = byUnmap || byWriteSame
+	r.identify(&d, b, attributes)
+	r.store(&d, b, attributes)
+	if attributes.err != nil {
+		return attributes.err
+	}
+
+	r.diskOf[path] = r.addDisk(owner, d)
+	if r.diskOf[path] != "" {
+		r.warnOfAttributes(attributes)
+		r.warnOfUnknownKeys(keys.settings(owner))
+		r.warnOfSharing(owner, b)
+		r.warnOfLongerFile(owner, d)
+	}
+	return nil
+}
+
+func (r lioReader) geometry(d *disk, b lioBackstore, attributes *settings) {
+	if !attributes.has("block_size") && isDevice(b.Dev) {
+		r.warnf("%s: the file has no block_size, so it is taken to be 512: compare with blockdev --getss", attributes.owner)
+	}
+	d.blockSize = attributes.number("block_size", 512)
+	if b.Plugin != "block" { // only that reports its device's physical blocks, as srptd does by default
+		d.physicalBlock = d.blockSize
+	}
+	if attributes.has("is_nonrot") {
+		d.rotational = choice(!attributes.flag("is_nonrot", false))
+	}
+}
+
+func (r lioReader) identify(d *disk, b lioBackstore, attributes *settings) {
+	const aliasLength = 15 // one less than INQUIRY has room for
+	d.vendor, d.product = "LIO-ORG", lioProducts[b.Plugin]
+	if namedProduct := attributes.flag("emulate_model_alias", false); namedProduct {
+		d.product = truncated(b.Name, aliasLength)
+	}
+	if b.Serial == "" {
+		r.warnf("%s gets a new WWID and serial: the file has no wwn", attributes.owner)
+		return
+	}
+	d.serial, d.naa = b.Serial, lioNAA(b.Serial)
+}
+
+// lioNAA is LIO's company ID and a serial's first 25 hex digits. Any other character is passed over.
+func lioNAA(serial string) string {
+	const digitsUsed = 25
+	digits := strings.Map(func(r rune) rune {
+		if strings.ContainsRune("0123456789abcdefABCDEF", r) {
+			return r
+		}
+		return -1
+	}, serial)
+	return "6001405" + strings.ToLower(digits + strings.Repeat("0", digitsUsed))[:digitsUsed]
+}
+
+// store fills in where the data is, and when it is on stable storage.
+func (r lioReader) store(d *disk, b lioBackstore, attributes *settings) {
+	reportsCache := attributes.flag("emulate_write_cache", b.WriteBack)
+	wholeBlocks := b.Size - b.Size%max(d.blockSize, 1)
+	switch b.Plugin {
+	case "block":
+		// The saved write_back means nothing here: LIO reports the device's own cache, and passes flushes on to it.
+		d.direct, d.writeCache = true, true
+	case "fileio":
+		// Without write_back LIO opens the file with O_DSYNC, and hosts that are told of no cache send no flush.
+		d.direct, d.writeCache = b.AIO, b.WriteBack && reportsCache
+		if !isDevice(b.Dev) { // LIO serves the whole of a device, whatever size was saved
+			d.size = wholeBlocks
+		}
+	case "ramdisk":
+		d.kind, d.size = config.Null, wholeBlocks
+		if !b.NullIO {
+			d.kind = config.Memory
+			r.warnf("%s is in memory, so its data does not come across", attributes.owner)
+		}
+	}
+}
+
+func isDevice(path string) bool {
+	return strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/")
+}
+
+func (r lioReader) warnOfUnknownKeys(keys *settings) {
+	for field := range reflect.TypeFor[lioBackstore]().Fields() {
+		delete(keys.values, field.Tag.Get("json"))
+	}
+	r.warnOfRest(keys, nil)
+}
+
+func (r lioReader) warnOfSharing(owner string, b lioBackstore) {
+	const activeOptimized = 0
+	for _, group := range b.ALUAGroups {
+		if group.Name != "default_tg_pt_gp" || group.State != activeOptimized {
+			r.warnf("%s: the ALUA group %q is not kept, so every path is active: make sure that no other server serves the disk", owner, group.Name)
+		}
+	}
+	if b.Exclusive != nil && !*b.Exclusive {
+		r.warnf("%s: exclusive = false is not kept: srptd refuses a device that is mounted or otherwise in use", owner)
+	}
+}
+
+// warnOfLongerFile can tell only on the server that has the file.
+func (r lioReader) warnOfLongerFile(owner string, d disk) {
+	if d.kind != config.File || d.size == 0 {
+		return
+	}
+	info, err := os.Stat(d.path)
+	if err == nil && info.Mode().IsRegular() && uint64(info.Size()) >= d.size+d.blockSize {
+		r.warnf("%s grows: LIO served the first %d bytes of %q, and srptd serves all %d", owner, d.size, d.path, info.Size())
+	}
+}
