@@ -157,7 +157,9 @@ TARGET_DRIVER ib_srpt {
 	}
 
 	shell(t, "start_multipath")
-	t.Cleanup(func() { shell(t, "multipathd shutdown; wait_for dmsetup remove mpatha; wait_for dmsetup remove mpathb") })
+	t.Cleanup(func() {
+		shell(t, "multipathd shutdown; wait_for dmsetup remove mpatha; wait_for dmsetup remove mpathb")
+	})
 	for _, want := range wwids {
 		waitFor(t, "multipath's map of "+want.udev, func() bool { return exists("/dev/disk/by-id/dm-uuid-mpath-" + want.udev) })
 	}
