@@ -187,7 +187,8 @@ func (s *scheduler) retire(t *Task, outcome error, now time.Duration) {
 func (s *scheduler) conclude(t *Task, outcome error, now time.Duration) {
 	t.conclude(outcome)
 	if t.role == hostCommand {
-		s.tally.count(t, now-t.arrived)
+		t.Latency = now - t.arrived
+		s.tally.count(t, t.Latency)
 	}
 }
 

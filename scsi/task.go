@@ -48,6 +48,8 @@ type Task struct {
 	InOverflow  int  // bytes that the command wanted beyond In
 	OutOverflow int  // bytes that the command wanted beyond Out
 
+	Latency time.Duration // its time in the disk, as in [Counters]
+
 	outcome     error
 	sense       [sense.MaxLength]byte
 	senseLength int
@@ -103,7 +105,7 @@ func (t *Task) Abort() {
 func (t *Task) disk() *Disk { return t.mapping.disk }
 
 func (t *Task) reset(n *Nexus) {
-	t.Produced, t.Consumed, t.InOverflow, t.OutOverflow = 0, 0, 0, 0
+	t.Produced, t.Consumed, t.InOverflow, t.OutOverflow, t.Latency = 0, 0, 0, 0, 0
 	t.received, t.nexus, t.view, t.blocks = false, n, nil, taskset.Extent{}
 	t.declined, t.hasRun, t.interrupt = false, false, nil
 	if t.aborted.Load() { // cheaper than a store

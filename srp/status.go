@@ -106,12 +106,14 @@ func (ses *session) status() Session {
 // channelCounts is written by the channel's goroutine alone.
 type channelCounts struct {
 	commands, written, read, largest, immediate atomic.Uint64
+	latency                                     atomic.Int64
 
 	tallied Totals // but Server.mu guards this: what its rules have been given so far
 }
 
-func (c *channelCounts) add(written, read int) {
+func (c *channelCounts) add(written, read int, latency time.Duration) {
 	c.commands.Add(1)
+	c.latency.Add(int64(latency))
 	if written > 0 {
 		c.written.Add(uint64(written))
 	}

@@ -233,7 +233,7 @@ func (c *channel) finished(t *task) {
 	if t.out.Format == iu.Immediate {
 		c.counts.immediate.Add(1)
 	}
-	c.counts.add(t.Consumed, t.Produced)
+	c.counts.add(t.Consumed, t.Produced, t.Latency)
 	c.respond(t, &iu.Rsp{
 		Status: t.Status, Sense: t.Sense(),
 		OutResidual: t.out.residual(t.Consumed, t.OutOverflow),

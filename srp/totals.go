@@ -1,6 +1,9 @@
 package srp
 
-import "maps"
+import (
+	"maps"
+	"time"
+)
 
 // RuleName names a Rule within a server.
 type RuleName struct{ Target, Rule string }
@@ -8,7 +11,8 @@ type RuleName struct{ Target, Rule string }
 // Totals add up the work of all the sessions that a rule has matched, with those that have ended.
 type Totals struct {
 	Commands                uint64
-	BytesRead, BytesWritten uint64 // by the hosts
+	BytesRead, BytesWritten uint64        // by the hosts
+	Time                    time.Duration // the sum of the commands' latencies in their disks
 }
 
 // tally adds what the session's channels have done since the last tally to the rule that it has now. Server.mu is held.
@@ -17,10 +21,14 @@ func (s *Server) tally(ses *session) {
 	sum := s.totals[name]
 	for _, c := range ses.channels {
 		before := c.counts.tallied
-		now := Totals{Commands: c.counts.commands.Load(), BytesRead: c.counts.read.Load(), BytesWritten: c.counts.written.Load()}
+		now := Totals{
+			Commands: c.counts.commands.Load(), BytesRead: c.counts.read.Load(), BytesWritten: c.counts.written.Load(),
+			Time: time.Duration(c.counts.latency.Load()),
+		}
 		sum.Commands += now.Commands - before.Commands
 		sum.BytesRead += now.BytesRead - before.BytesRead
 		sum.BytesWritten += now.BytesWritten - before.BytesWritten
+		sum.Time += now.Time - before.Time
 		c.counts.tallied = now
 	}
 	s.totals[name] = sum

@@ -30,6 +30,9 @@ func TestTotalsOutliveSessionsAndStayWithTheirRule(t *testing.T) {
 	h.hangUp()
 	r.awaitChannels()
 	want(map[srp.RuleName]srp.Totals{all: {Commands: before + 1, BytesWritten: 1024}, first: {Commands: 1, BytesRead: 512}})
+	if stats := r.disks[0].Stats(); r.Status().Totals[first].Time != stats.Read.Time {
+		t.Errorf("the rule's time is %v, and the disk's %v", r.Status().Totals[first].Time, stats.Read.Time)
+	}
 	r.setRules(rules[0])
 	want(map[srp.RuleName]srp.Totals{first: {Commands: 1, BytesRead: 512}})
 }
