@@ -76,6 +76,7 @@ type environment struct {
 
 	inspectionWait  time.Duration // all that hung storage can cost a status, a health check or a scrape
 	troubleInterval time.Duration // how soon the log tells of a disk in trouble
+	stallLimit      time.Duration // how long a command may wait before its disk is in trouble
 	lookInterval    time.Duration // between looks for a missing disk
 	busyAfterWrite  time.Duration // how long a write keeps a command from taking the disk away
 }
@@ -84,7 +85,7 @@ func realEnvironment() environment {
 	return environment{
 		listen: fabric.Listen, openStore: storage.OpenBacking, bootID: volatile.BootID,
 		storeTimeout: 20 * time.Second, briefTimeout: 2 * time.Second,
-		inspectionWait: time.Second, troubleInterval: 30 * time.Second, lookInterval: time.Second, busyAfterWrite: time.Minute,
+		inspectionWait: time.Second, troubleInterval: 30 * time.Second, stallLimit: 30 * time.Second, lookInterval: time.Second, busyAfterWrite: time.Minute,
 	}
 }
 

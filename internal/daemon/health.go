@@ -68,6 +68,8 @@ func (d *Daemon) health(w http.ResponseWriter, _ *http.Request) {
 			problems = append(problems, fmt.Sprintf("disk %q is not ready", name))
 		case status.PathChange != nil:
 			problems = append(problems, fmt.Sprintf("disk %q is served from a file that was deleted, moved or replaced", name))
+		case status.Stalled:
+			problems = append(problems, fmt.Sprintf("disk %q: %v", name, status.Trouble()))
 		}
 	}
 	if len(problems) > 0 {

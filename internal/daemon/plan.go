@@ -169,7 +169,7 @@ func (p *diskPlan) chooseAction() action {
 
 func (d *Daemon) chooseDisk(p *diskPlan) (err error) {
 	if p.action == create {
-		p.disk, err = disk.New(p.config, disk.Options{Pool: d.pool, Logger: d.log, History: d.history})
+		p.disk, err = disk.New(p.config, disk.Options{Pool: d.pool, Logger: d.log, History: d.history, StallLimit: d.stallLimit})
 	} else {
 		p.disk = p.before.Disk
 	}

@@ -8,6 +8,7 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -21,6 +22,8 @@ type Options struct {
 	Pool    *storage.Pool
 	Logger  hclog.Logger
 	History History
+
+	StallLimit time.Duration // how long a command may wait before its disk is Stalled
 }
 
 // History is what outlives a disk, and the daemon.
@@ -34,10 +37,11 @@ type History interface {
 // Disk is a logical unit and the store that it has now. No method waits for storage:
 // those that need it return a call, and a disk's calls run in the order in which they were made.
 type Disk struct {
-	unit    *scsi.Disk
-	pool    *storage.Pool
-	log     hclog.Logger
-	history History
+	unit       *scsi.Disk
+	pool       *storage.Pool
+	log        hclog.Logger
+	stallLimit time.Duration
+	history    History
 
 	mu       sync.Mutex // guards the rest; taken before the unit's lock, and never held while storage is called
 	config   config.Disk
@@ -54,7 +58,7 @@ func New(c config.Disk, o Options) (*Disk, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Disk{unit: unit, pool: o.Pool, log: o.Logger, history: o.History, config: c, state: restingState(c)}, nil
+	return &Disk{unit: unit, pool: o.Pool, log: o.Logger, stallLimit: o.StallLimit, history: o.History, config: c, state: restingState(c)}, nil
 }
 
 // Unit is what hosts get as a LUN.

@@ -2,6 +2,7 @@ package disk
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/srptd/srptd/internal/daemon/storage"
 )
@@ -23,6 +24,8 @@ func (s Status) Trouble() error {
 		return s.Problem
 	case s.PathChange != nil:
 		return PathWarning(s.PathChange)
+	case s.Stalled:
+		return fmt.Errorf("its oldest command has waited for %v", s.Oldest.Truncate(time.Second))
 	}
 	return nil
 }

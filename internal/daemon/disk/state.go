@@ -41,6 +41,7 @@ type Status struct {
 	State   State
 	Problem error  // why hosts cannot use it; nil if it is Ready or in Standby
 	IO      string // see [storage.Store.IO]
+	Stalled bool   // its oldest command has waited for longer than the StallLimit
 	scsi.Stats
 	storage.Inspection // zero without a store
 }
@@ -56,6 +57,7 @@ func (d *Disk) Status() Status {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	s := Status{State: d.state, Stats: d.unit.Stats()}
+	s.Stalled = s.Oldest > d.stallLimit
 	if d.store != nil {
 		s.Inspection, s.IO = d.store.Inspection(), d.store.IO()
 	}
