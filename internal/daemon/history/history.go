@@ -34,7 +34,8 @@ type History struct {
 
 	hasFile      bool   // the daemon runs from a configuration file
 	reservations string // the folder of those that outlive a reboot
-	volatile     volatile.Folder
+
+	inMemory, inStateDir volatile.Folder // for what lasts until a reboot
 }
 
 const reservationsSuffix = ".reservations"
@@ -45,18 +46,19 @@ func Open(c *config.Config, o Options) (*History, error) {
 	if err != nil {
 		return nil, fmt.Errorf("state_dir: %w", err)
 	}
+	secret := slices.Concat(o.Seed, []byte(stateDir)) // two daemons may have been given copies of one seed
 	h := &History{
 		hasFile: c.File != "", reservations: filepath.Join(c.StateDir, config.ReservationsName),
-		// Two daemons may have been given copies of one seed.
-		volatile: volatile.Open(volatile.Base(), slices.Concat(o.Seed, []byte(stateDir)), o.BootID),
+		inMemory: volatile.Open(volatile.Base(), secret, o.BootID),
 	}
+	h.inStateDir = volatile.Open(h.reservations, secret, o.BootID)
 	name := attachment.FileName
 	if !h.hasFile { // such daemons may share a state_dir, but not a socket
 		sum := sha256.Sum256([]byte(c.ControlSocket))
 		name += "." + hex.EncodeToString(sum[:8])
 	}
 	h.Attachments, err = attachment.Open(attachment.Options{
-		File: durable.File(filepath.Join(c.StateDir, name)), Spare: h.volatile.File(name), Logger: o.Logger,
+		File: durable.File(filepath.Join(c.StateDir, name)), Spare: h.inMemory.File(name), Logger: o.Logger,
 	})
 	if err != nil {
 		return nil, err
@@ -84,10 +86,13 @@ func (h *History) adoptRemovedDisks(c *config.Config) {
 
 // Reservations returns a disk's two stores: for what outlives a reboot, and for what lasts until one.
 func (h *History) Reservations(naa []byte) (lasting, untilReboot scsi.ReservationStore) {
-	return scsi.ReservationFile(h.reservations, naa), h.volatile.File(hex.EncodeToString(naa) + reservationsSuffix)
+	return scsi.ReservationFile(h.reservations, naa), h.fences(hex.EncodeToString(naa))
+}
+
+func (h *History) fences(naa string) *fenceStore {
+	return &fenceStore{usual: h.inMemory.File(naa + reservationsSuffix), fallback: h.inStateDir.File(naa + reservationsSuffix)}
 }
 
 func (h *History) dropReservations(naa string) error {
-	name := naa + reservationsSuffix
-	return errors.Join(h.volatile.File(name).Remove(), durable.File(filepath.Join(h.reservations, name)).Remove())
+	return errors.Join(h.fences(naa).remove(), durable.File(filepath.Join(h.reservations, naa+reservationsSuffix)).Remove())
 }
