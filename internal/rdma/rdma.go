@@ -70,8 +70,8 @@ type Conn interface {
 	Write(local Segment, to Remote, id uint64)
 	// Read queues an RDMA Read from the peer that fills local, which is not empty.
 	Read(local Segment, from Remote, id uint64)
-	// Probe queues work that moves no data and that the peer's program does not see. It does not finish if the
-	// peer is gone, except in a back end that finds that out by itself. id is not 0.
+	// Probe queues work that moves no data and that the peer's program does not see. id is not 0. If the peer
+	// is gone it does not finish, except over software iWARP, where TCP ends the connection instead.
 	Probe(id uint64)
 	// Repost gives a receive slot back.
 	Repost(slot int)

@@ -36,8 +36,7 @@ static int post_work(struct queue *q, int count)
 			.wr_id = w->id,
 			.next = i + 1 < count ? &chain[i + 1] : NULL,
 			.sg_list = &segments[i],
-			/* To some InfiniBand adapters a segment of length 0 is 2 GiB. An empty Read is iWARP's, and needs its sink. */
-			.num_sge = w->length > 0 || w->opcode == IBV_WR_RDMA_READ,
+			.num_sge = w->length > 0, /* to some adapters a segment of length 0 is 2 GiB */
 			.opcode = w->opcode,
 			.send_flags = w->flags,
 			.wr.rdma = { w->remote, w->remote_key },

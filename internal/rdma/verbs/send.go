@@ -79,15 +79,11 @@ func (c *conn) Read(local rdma.Segment, from rdma.Remote, id uint64) {
 	c.enqueue(C.IBV_WR_RDMA_READ, local, from, id)
 }
 
-// Probe is an RDMA operation of no bytes, for which the peer's adapter checks no key.
-// On iWARP it is a Read, since a Write finishes there as soon as TCP has it.
+// Probe is an RDMA Write of no bytes, for which the peer's adapter checks no key. Software iWARP finishes it as soon
+// as TCP has it. A Read would prove more there, but a busy siw answers an empty one with an earlier Read's length.
 func (c *conn) Probe(id uint64) {
-	opcode := C.uint16_t(C.IBV_WR_RDMA_WRITE)
-	if isIWARP(c.id) && c.reads.ours > 0 {
-		opcode = C.IBV_WR_RDMA_READ
-	}
 	const anyKey = 1 // some iWARP adapters give STag 0 a meaning
-	c.enqueue(opcode, rdma.Segment{Bytes: c.ring.Bytes[:0], Key: c.ring.Key}, rdma.Remote{Key: anyKey}, id)
+	c.enqueue(C.IBV_WR_RDMA_WRITE, rdma.Segment{Bytes: c.ring.Bytes[:0], Key: c.ring.Key}, rdma.Remote{Key: anyKey}, id)
 }
 
 func (c *conn) Repost(slot int) { c.reposts = append(c.reposts, uint32(slot)) }
