@@ -116,6 +116,7 @@ type Disk struct {
 	Direct     Choice // by default, only on a block device whose sectors allow it
 	WriteCache bool
 	Unmap      bool
+	Rate       Rate
 
 	PhysicalBlockSize int // 0: as the storage says
 	Rotational        Choice
@@ -167,6 +168,7 @@ type Initiator struct {
 	Addresses []netip.Prefix
 	PortIDs   []PortID
 	LUNs      map[uint16]LUN
+	Rate      Rate
 
 	FormerLUNs []uint16 // numbers that the hosts had for other disks, the oldest first
 }

@@ -71,6 +71,10 @@ var diskKeys = []key[Disk]{
 		help("with =false, do not let hosts free space"),
 	field("failover", boolValue, func(d *Disk) *bool { return &d.Failover }).
 		help("share the disk with another server, and start in standby"),
+	field("max_iops", bareOrQuoted(integerFrom(1, maxIOPS)), func(d *Disk) *int { return &d.Rate.IOPS }).
+		help("hold all hosts together to `COUNT` commands a second"),
+	field("max_bandwidth", bareOrQuoted(parseBandwidth), func(d *Disk) *int64 { return &d.Rate.BytesPerSecond }).
+		help("hold all hosts together to `SIZE` a second, like 100M"),
 	field("serial", quotedValue(asciiUpTo(maxSerial)), func(d *Disk) *string { return &d.Serial }).
 		help("the unit serial number, `TEXT` of up to 64 characters"),
 	field("naa", quotedValue(parseNAA).warning(warnOfNAA), func(d *Disk) *string { return &d.NAA }).
@@ -96,6 +100,8 @@ var initiatorKeys = []key[Initiator]{
 	list("guids", quotedValue(ParseGUID), neverMatches, func(i *Initiator) *[]uint64 { return &i.GUIDs }),
 	list("addresses", quotedValue(ParsePrefix), neverMatches, func(i *Initiator) *[]netip.Prefix { return &i.Addresses }),
 	list("port_ids", quotedValue(parsePortID).warning(warnOfPortID), neverMatches, func(i *Initiator) *[]PortID { return &i.PortIDs }),
+	field("max_iops", bareOrQuoted(integerFrom(1, maxIOPS)), func(i *Initiator) *int { return &i.Rate.IOPS }),
+	field("max_bandwidth", bareOrQuoted(parseBandwidth), func(i *Initiator) *int64 { return &i.Rate.BytesPerSecond }),
 	list("former_luns", bareOrQuoted(ParseLUN), "leave it out", func(i *Initiator) *[]uint16 { return &i.FormerLUNs }),
 }
 

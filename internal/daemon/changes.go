@@ -69,6 +69,7 @@ func (c *changes) disk(owner string, before, after config.Disk) {
 	c.setting(owner, "write_cache", before.WriteCache, after.WriteCache)
 	c.setting(owner, "unmap", before.Unmap, after.Unmap)
 	c.setting(owner, "failover", before.Failover, after.Failover)
+	c.rate(owner, before.Rate, after.Rate)
 	c.setting(owner, "serial", before.Serial, after.Serial)
 	c.setting(owner, "naa", before.ReportedNAA(), after.ReportedNAA())
 	c.setting(owner, "eui", before.EUI, after.EUI)
@@ -111,6 +112,22 @@ func (c *changes) initiator(owner string, before, after config.Initiator) {
 	titled := func(text string) string { return owner + text }
 	compare(c, hosts(before), hosts(after), titled, nil)
 	compare(c, luns(before), luns(after), titled, nil)
+	c.rate(owner, before.Rate, after.Rate)
+}
+
+func (c *changes) rate(owner string, before, after config.Rate) {
+	orNone := func(limit int64, text string) string {
+		if limit == 0 {
+			return "none"
+		}
+		return text
+	}
+	iops := func(r config.Rate) string { return orNone(int64(r.IOPS), fmt.Sprint(r.IOPS)) }
+	bandwidth := func(r config.Rate) string { return orNone(r.BytesPerSecond, config.FormatSize(r.BytesPerSecond)+"/s") }
+	c.setting(owner, "max_iops", iops(before), iops(after))
+	if before.BytesPerSecond != after.BytesPerSecond { // two that differ may be printed alike
+		c.addf("%smax_bandwidth changed from %s to %s", owner, bandwidth(before), bandwidth(after))
+	}
 }
 
 func hosts(i config.Initiator) (texts []string) {

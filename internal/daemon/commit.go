@@ -68,6 +68,7 @@ func (p *diskPlan) needsResize() bool {
 func (d *Daemon) commit(tx *transaction) {
 	c := tx.next.config
 	d.log.SetLevel(c.LogLevel)
+	d.srp.SetDiskRates(diskRates(c, tx.next.disks))
 	doze.SetPolling(!c.NoPolling)
 	d.current.Store(&tx.next)
 	d.recordDisks(tx)

@@ -60,7 +60,7 @@ func srpTargets(c *config.Config, disks map[string]*disk.Disk) (targets []srp.Ta
 	for _, t := range c.Targets {
 		target := srp.Target{Name: t.Name, IDExt: *t.IDExt, IOCGUID: t.IOCGUID}
 		for _, i := range t.Initiators {
-			rule := srp.Rule{Name: i.Name, Any: i.Any(), GUIDs: i.GUIDs, Addresses: i.Addresses, LUNs: map[uint16]scsi.LUN{}}
+			rule := srp.Rule{Name: i.Name, Any: i.Any(), GUIDs: i.GUIDs, Addresses: i.Addresses, Rate: srpRate(i.Rate), LUNs: map[uint16]scsi.LUN{}}
 			for _, id := range i.PortIDs {
 				rule.PortIDs = append(rule.PortIDs, srp.PortID(id))
 			}
@@ -72,6 +72,18 @@ func srpTargets(c *config.Config, disks map[string]*disk.Disk) (targets []srp.Ta
 		targets = append(targets, target)
 	}
 	return targets
+}
+
+func srpRate(r config.Rate) srp.Rate {
+	return srp.Rate{IOPS: int64(r.IOPS), BytesPerSecond: r.BytesPerSecond}
+}
+
+func diskRates(c *config.Config, disks map[string]*disk.Disk) map[*scsi.Disk]srp.Rate {
+	rates := map[*scsi.Disk]srp.Rate{}
+	for _, block := range c.Disks {
+		rates[disks[block.Name].Unit()] = srpRate(block.Rate)
+	}
+	return rates
 }
 
 func readOnlyDisks(c *config.Config) map[string]bool {
