@@ -30,6 +30,8 @@ func commands() []*cli.Command {
 		mapCommand(),
 		unmapCommand(),
 		applyCommand(),
+		freezeCommand(),
+		reservationsCommand(),
 		evictCommand(),
 		promoteCommand(),
 		demoteCommand(),
@@ -60,6 +62,9 @@ func run(args []string, stdout, stderr io.Writer) int {
 		return exitFailed
 	}
 	printError(stderr, err)
+	if passed, ok := errors.AsType[statusError](err); ok {
+		return passed.status
+	}
 	// The library's only error with a status of its own is an unknown help topic.
 	if _, unknownTopic := err.(cli.ExitCoder); !unknownTopic && !errors.As(err, new(usageError)) {
 		return exitFailed
@@ -72,6 +77,12 @@ func run(args []string, stdout, stderr io.Writer) int {
 
 // errPrinted is from a command that has printed its own failure.
 var errPrinted = errors.New("it failed")
+
+// statusError passes on the exit status of another program.
+type statusError struct {
+	error
+	status int
+}
 
 func printError(w io.Writer, err error) { _, _ = fmt.Fprintln(w, "srptd:", err) }
 

@@ -27,17 +27,18 @@ func jsonFields(t reflect.Type) (names []string) {
 // Scripts rely on these names, so a change to one must not pass unseen.
 func TestManualHasEveryJSONField(t *testing.T) {
 	for output, page := range map[reflect.Type]string{
-		reflect.TypeFor[control.Status]():   "operations.md",
-		reflect.TypeFor[control.Evicted]():  "operations.md",
-		reflect.TypeFor[control.Lifted]():   "holds.md",
-		reflect.TypeFor[control.Moved]():    "failover.md",
-		reflect.TypeFor[probed]():           "probe-and-bench.md",
-		reflect.TypeFor[benched]():          "probe-and-bench.md",
-		reflect.TypeFor[checked]():          "scripting.md",
-		reflect.TypeFor[reloaded]():         "scripting.md",
-		reflect.TypeFor[provision.Result](): "scripting.md",
-		reflect.TypeFor[provision.Disks]():  "scripting.md",
-		reflect.TypeFor[provision.Hosts]():  "scripting.md",
+		reflect.TypeFor[control.Status]():       "operations.md",
+		reflect.TypeFor[control.Reservations](): "operations.md",
+		reflect.TypeFor[control.Evicted]():      "operations.md",
+		reflect.TypeFor[control.Lifted]():       "holds.md",
+		reflect.TypeFor[control.Moved]():        "failover.md",
+		reflect.TypeFor[probed]():               "probe-and-bench.md",
+		reflect.TypeFor[benched]():              "probe-and-bench.md",
+		reflect.TypeFor[checked]():              "scripting.md",
+		reflect.TypeFor[reloaded]():             "scripting.md",
+		reflect.TypeFor[provision.Result]():     "scripting.md",
+		reflect.TypeFor[provision.Disks]():      "scripting.md",
+		reflect.TypeFor[provision.Hosts]():      "scripting.md",
 	} {
 		manual, err := os.ReadFile("../../docs/" + page)
 		fields := jsonFields(output)

@@ -117,18 +117,21 @@ func accessTable(s control.Status) table {
 }
 
 func diskTable(s control.Status) table {
-	t := table{header: "DISK\tSTORE\tI/O\tSIZE\tNAA\tREAD\tWRITTEN\tERRORS\tSTATE", ifEmpty: "No disks."}
+	t := table{header: "DISK\tSTORE\tI/O\tSIZE\tNAA\tREAD\tWRITTEN\tERRORS\tCONFLICTS\tSTATE", ifEmpty: "No disks."}
 	for _, d := range s.Disks {
 		store := pickText(d.Path == "" || d.Path == d.Name, d.Type, d.Path)
 		state := pickText(d.Ready, pickText(d.ReadOnly, "read-only", "ready"), "NOT READY: "+d.Problem)
 		if d.ALUAState != "" {
 			state = d.ALUAState + pickText(d.Ready, "", ": "+d.Problem)
 		}
+		if d.Frozen {
+			state += ", frozen"
+		}
 		if d.Ready && d.Problem != "" {
 			state += ", BUT " + d.Problem
 		}
 		t.add(d.Name, store, d.IO, config.FormatSize(d.Size), cmp.Or(d.NAA, "eui."+d.EUI),
-			config.FormatSize(int64(d.BytesRead)), config.FormatSize(int64(d.BytesWritten)), d.Errors, state)
+			config.FormatSize(int64(d.BytesRead)), config.FormatSize(int64(d.BytesWritten)), d.Errors, d.Conflicts, state)
 	}
 	return t
 }

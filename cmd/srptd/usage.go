@@ -76,6 +76,9 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 	var operands []string
 	for i := words; i < len(args); i++ {
 		switch arg := args[i]; {
+		case arg == "--" && strings.Contains(command.ArgsUsage, " -- "): // it divides the arguments
+			operands = append(operands, args[i:]...)
+			i = len(args)
 		case arg == "--":
 			operands = append(operands, args[i+1:]...)
 			i = len(args)

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"context"
 	"errors"
 	"net"
 	"os"
@@ -25,6 +26,14 @@ func (fakeDaemon) Reload(r Reload) (Reloaded, error) {
 func (fakeDaemon) Lift(Lift) (Lifted, error) { return Lifted{}, errors.New("no") }
 
 func (fakeDaemon) Move(Move) (Moved, error) { return Moved{}, errors.New("no") }
+
+func (fakeDaemon) Reservations(ReservationsQuery) (Reservations, error) {
+	return Reservations{}, errors.New("no")
+}
+
+func (fakeDaemon) Freeze(context.Context, Freeze, func() <-chan struct{}) error {
+	return errors.New("no")
+}
 
 func (fakeDaemon) Evict(Evict) (Evicted, error) { return Evicted{}, errors.New("no") }
 
@@ -134,6 +143,16 @@ func TestFindTriesEachUsualSocket(t *testing.T) {
 	}
 }
 
+func answerText(request string) reply {
+	client, server := net.Pipe()
+	defer func() { _ = server.Close() }()
+	go func() {
+		_, _ = client.Write([]byte(request))
+		_ = client.Close()
+	}()
+	return answer(fakeDaemon{}, server)
+}
+
 func TestBadRequests(t *testing.T) {
 	for request, want := range map[string]string{
 		"GET / HTTP/1.1":                                     "JSON object",
@@ -141,7 +160,7 @@ func TestBadRequests(t *testing.T) {
 		`{"version":1,"command":"halt"}`:                     `no command "halt"`,
 		`{"file":"` + strings.Repeat("x", maxRequest) + `"}`: "at most 8388608 bytes",
 	} {
-		if got := answer(fakeDaemon{}, strings.NewReader(request), nil).Error; !strings.Contains(got, want) {
+		if got := answerText(request).Error; !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -150,8 +169,9 @@ func TestBadRequests(t *testing.T) {
 func FuzzRequest(f *testing.F) {
 	f.Add(`{"version":1,"command":"reload","dry_run":true}`)
 	f.Add(`{"version":1,"command":"status"}`)
+	f.Add(`{"version":1,"command":"freeze","freeze":{"disks":["a"],"timeout_ns":1}}`)
 	f.Fuzz(func(t *testing.T, request string) {
-		if r := answer(fakeDaemon{}, strings.NewReader(request), nil); r.Error == "" && r.Status.PID == 0 && r.Reloaded.Changes == nil {
+		if r := answerText(request); r.Error == "" && r.Status.PID == 0 && r.Reloaded.Changes == nil {
 			t.Fatal("neither an answer nor an error")
 		}
 	})

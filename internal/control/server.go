@@ -1,6 +1,7 @@
 package control
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,6 +30,9 @@ type Daemon interface {
 	Lift(Lift) (Lifted, error)
 	Evict(Evict) (Evicted, error)
 	Move(Move) (Moved, error)
+	Reservations(ReservationsQuery) (Reservations, error)
+	// Freeze calls atRest, at most once, when the snapshot may be taken. It thaws once that has finished, or ctx has ended.
+	Freeze(ctx context.Context, f Freeze, atRest func() (finished <-chan struct{})) error
 	// Apply calls awaitInstall, at most once, when it is ready to commit.
 	Apply(a Apply, awaitInstall func()) (Reloaded, error)
 }
@@ -117,16 +121,16 @@ func (s *Server) Serve(d Daemon) {
 		go func() {
 			defer func() { _ = conn.Close() }()
 			_ = conn.SetReadDeadline(time.Now().Add(clientTimeout))
-			r := answer(d, conn, func() { awaitInstall(conn) })
+			r := answer(d, conn)
 			_ = conn.SetWriteDeadline(time.Now().Add(clientTimeout))
 			_ = json.NewEncoder(conn).Encode(r)
 		}()
 	}
 }
 
-func answer(d Daemon, from io.Reader, awaitInstall func()) reply {
+func answer(d Daemon, conn net.Conn) reply {
 	var r request
-	switch err := json.NewDecoder(io.LimitReader(from, maxRequest)).Decode(&r); {
+	switch err := json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&r); {
 	case err != nil:
 		return reply{Error: fmt.Sprintf("a request is a JSON object of at most %d bytes: %v", maxRequest, err)}
 	case r.Version != version:
@@ -134,7 +138,7 @@ func answer(d Daemon, from io.Reader, awaitInstall func()) reply {
 	case r.Command == commandStatus:
 		return reply{Status: d.Status()}
 	case r.Command == commandApply:
-		reloaded, err := d.Apply(r.Apply, awaitInstall)
+		reloaded, err := d.Apply(r.Apply, func() { awaitInstall(conn) })
 		if err != nil {
 			return reply{Error: err.Error()}
 		}
@@ -157,6 +161,14 @@ func answer(d Daemon, from io.Reader, awaitInstall func()) reply {
 			return reply{Error: err.Error()}
 		}
 		return reply{Moved: moved}
+	case r.Command == commandReservations:
+		reservations, err := d.Reservations(r.Reservations)
+		if err != nil {
+			return reply{Error: err.Error()}
+		}
+		return reply{Reservations: reservations}
+	case r.Command == commandFreeze:
+		return answerFreeze(d, r.Freeze, conn)
 	case r.Command == commandReload:
 		reloaded, err := d.Reload(r.Reload)
 		if err != nil {

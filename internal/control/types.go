@@ -106,7 +106,9 @@ type Disk struct {
 	NAA       string `json:"naa"` // empty if hosts know the disk by its EUI
 	EUI       string `json:"eui,omitempty"`
 	Work
-	Errors uint64 `json:"errors"`
+	Errors    uint64 `json:"errors"`
+	Conflicts uint64 `json:"conflicts"` // with a reservation
+	Frozen    bool   `json:"frozen"`
 
 	// Only a regular file has these.
 	AllocatedBytes *int64 `json:"allocated_bytes,omitempty"`
@@ -160,18 +162,22 @@ type request struct {
 	Version int    `json:"version"`
 	Command string `json:"command"`
 	Reload
-	Apply Apply `json:"apply,omitzero"`
-	Lift  Lift  `json:"lift,omitzero"`
-	Evict Evict `json:"evict,omitzero"`
-	Move  Move  `json:"move,omitzero"`
+	Apply        Apply             `json:"apply,omitzero"`
+	Lift         Lift              `json:"lift,omitzero"`
+	Evict        Evict             `json:"evict,omitzero"`
+	Freeze       Freeze            `json:"freeze,omitzero"`
+	Reservations ReservationsQuery `json:"reservations,omitzero"`
+	Move         Move              `json:"move,omitzero"`
 }
 
 type reply struct {
-	Error    string   `json:"error,omitempty"`
-	Status   Status   `json:"status,omitzero"`
-	Reloaded Reloaded `json:"reloaded,omitzero"`
-	Lifted   Lifted   `json:"lifted,omitzero"`
-	Evicted  Evicted  `json:"evicted,omitzero"`
-	Moved    Moved    `json:"moved,omitzero"`
-	Prepared bool     `json:"prepared,omitempty"` // an apply's final reply is still to come
+	Error        string       `json:"error,omitempty"`
+	Status       Status       `json:"status,omitzero"`
+	Reloaded     Reloaded     `json:"reloaded,omitzero"`
+	Lifted       Lifted       `json:"lifted,omitzero"`
+	Evicted      Evicted      `json:"evicted,omitzero"`
+	Moved        Moved        `json:"moved,omitzero"`
+	Reservations Reservations `json:"reservations,omitzero"`
+	Held         bool         `json:"held,omitempty"`     // a freeze had no break
+	Prepared     bool         `json:"prepared,omitempty"` // the final reply to an apply or a freeze is still to come
 }

@@ -35,6 +35,7 @@ var (
 	diskReady     = gauge("disk_ready", "Whether the disk is in service. A standby is.", "disk")
 	diskALUAState = gauge("disk_alua_state", "Whether a disk with failover is in this state.", "disk", "state")
 	diskPathLost  = gauge("disk_path_lost", "Whether the file that is served was deleted, moved or replaced.", "disk")
+	diskFrozen    = gauge("disk_frozen", "Whether a freeze holds the disk's writes.", "disk")
 	diskSize      = gauge("disk_size_bytes", "The size that hosts see.", "disk")
 	diskAllocated = gauge("disk_allocated_bytes", "The space that the disk's file takes.", "disk")
 	diskFree      = gauge("disk_free_bytes", "The space that is left on the file system of the disk's file.", "disk")
@@ -42,6 +43,7 @@ var (
 	diskCommands  = counter("disk_commands_total", "Finished commands.", "disk", "kind")
 	diskBytes     = counter("disk_bytes_total", "Data moved to or from hosts.", "disk", "kind")
 	diskErrors    = counter("disk_errors_total", "Commands that failed, without unit attentions, miscompares and probes.", "disk", "kind")
+	diskConflicts = counter("disk_reservation_conflicts_total", "Commands that a reservation refused.", "disk")
 	diskDuration  = prometheus.NewDesc("srptd_disk_command_duration_seconds", "Time in the disk, without the transfer over the fabric.", []string{"disk", "kind"}, nil)
 
 	initiatorPaths    = gauge("initiator_paths", "The sessions that the initiator block has matched.", "target", "initiator")
@@ -122,6 +124,8 @@ func (out samples) disk(name string, s disk.Status) {
 		}
 	}
 	out.add(diskPathLost, oneIf(s.PathChange != nil), name)
+	out.add(diskFrozen, oneIf(s.Frozen), name)
+	out.add(diskConflicts, float64(s.Conflicts), name)
 	out.add(diskSize, float64(s.Size), name)
 	out.add(diskInFlight, float64(s.InFlight), name)
 	if s.Space != nil {

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
+
+	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/control"
+	"github.com/srptd/srptd/internal/procgroup"
+)
+
+// A Linux host gives a command 30 s.
+const defaultFreezeTimeout, maxFreezeTimeout = 20 * time.Second, 24 * time.Hour
+
+func freezeCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "freeze",
+		Usage:     "hold the writes to disks while a command takes a snapshot",
+		ArgsUsage: "DISK... -- COMMAND...",
+		Description: "Holds new writes to the disks at one instant, drains and flushes them, runs the command, and thaws.\n" +
+			"Reads go on, and hosts see only a pause. The snapshot is crash-consistent.\n" +
+			"The exit status is the command's. But if the time-out passes, or the daemon restarts or loses a disk,\n" +
+			"the command's process group is killed and the status is 1. Keep a snapshot only after status 0.\n\n" +
+			"Example: srptd freeze vm1 -- cp --reflink=always /srv/vm1.img /srv/vm1.snap",
+		Flags: []cli.Flag{
+			daemonFlag(),
+			&cli.DurationFlag{Name: "timeout", Value: defaultFreezeTimeout, Usage: "fail once a write has been held, or storage has been silent, for this `TIME`"},
+		},
+		Action: freeze,
+	}
+}
+
+func freeze(c *cli.Context) error {
+	args := c.Args().Slice()
+	dashes := slices.Index(args, "--")
+	if dashes < 1 || dashes == len(args)-1 {
+		return usageErrorf("give the disks, then --, then the command")
+	}
+	request := control.Freeze{Timeout: c.Duration("timeout")}
+	if request.Timeout <= 0 || request.Timeout > maxFreezeTimeout {
+		return usageErrorf("--timeout must be above 0s and at most %v", maxFreezeTimeout)
+	}
+	for _, name := range args[:dashes] {
+		request.Disks = append(request.Disks, config.NormalName(name))
+	}
+	command := exec.Command(args[dashes+1], args[dashes+2:]...)
+	if command.Err != nil {
+		return command.Err
+	}
+	command.Stdout, command.Stderr = c.App.Writer, c.App.ErrWriter
+	if _, err := unix.IoctlGetTermios(unix.Stdin, unix.TCGETS); err != nil { // reading a terminal would stop a background group
+		command.Stdin = os.Stdin
+	}
+	client, err := control.Find(c.Context, c.String("config"))
+	if err != nil {
+		return err
+	}
+	return runFrozen(c.Context, client, request, command)
+}
+
+func runFrozen(ctx context.Context, client control.Client, request control.Freeze, command *exec.Cmd) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	group, err := procgroup.New()
+	if err != nil {
+		return err
+	}
+	err = client.Freeze(ctx, request, func(frozen context.Context) error { return group.Run(frozen, command) })
+	if err == nil {
+		group.Release()
+		return nil
+	}
+	group.Kill()
+	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
+		return statusError{fmt.Errorf("%s: %w", command.Args[0], err), shellStatus(exit)}
+	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if command.Process == nil {
+		return fmt.Errorf("the command did not run: %w", err)
+	}
+	return fmt.Errorf("the freeze did not hold, so discard what the command made: %w", err)
+}
+
+func shellStatus(exit *exec.ExitError) int {
+	const killedBySignal = 128
+	if status, ok := exit.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return killedBySignal + int(status.Signal())
+	}
+	return exit.ExitCode()
+}

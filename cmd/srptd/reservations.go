@@ -1,0 +1,67 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/control"
+)
+
+func reservationsCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "reservations",
+		Usage:     "show or clear a disk's reservations",
+		ArgsUsage: "DISK",
+		Description: "Shows the registered keys, the holder and the type of the reservation, with the hosts' names.\n" +
+			"--clear drops every key and the persistent reservation, as a host's CLEAR would.\n" +
+			"A host that the reservation had fenced off can then write again.\n\n" +
+			"Example: srptd reservations vm1 --clear",
+		Flags: []cli.Flag{
+			daemonFlag(),
+			&cli.BoolFlag{Name: "clear", Usage: "drop every key and the persistent reservation"},
+			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
+		},
+		Before: needsArguments,
+		Action: reservations,
+	}
+}
+
+func reservations(c *cli.Context) error {
+	client, err := control.Find(c.Context, c.String("config"))
+	if err != nil {
+		return err
+	}
+	result, err := client.Reservations(c.Context, control.ReservationsQuery{Disk: config.NormalName(c.Args().First()), Clear: c.Bool("clear")})
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		return writeJSON(c.App.Writer, result)
+	}
+	return printReservations(c.App.Writer, result)
+}
+
+func printReservations(w io.Writer, r control.Reservations) error {
+	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintf(out, "Persistent reservation: %s\n", cmp.Or(r.TypeName, "none"))
+	if by := r.ReservedBy; by != nil {
+		_, _ = fmt.Fprintf(out, "Reserved with RESERVE by host %q (%s); srptd evict ends that\n", by.Host, by.Peer)
+	}
+	_, _ = fmt.Fprintf(out, "Generation %d, APTPL %s, %s\n", r.Generation, pickText(r.APTPL, "on", "off"), countOf(int(r.Conflicts), "conflict"))
+	keyTable("KEY", r.Registrations).print(out)
+	keyTable("CLEARED KEY", r.Cleared).print(out)
+	return out.Flush()
+}
+
+func keyTable(title string, registrations []control.Registration) table {
+	t := table{header: title + "\tHOLDER\tHOST\tTARGET\tPEER\tPORT ID\tLOGGED IN"}
+	for _, r := range registrations {
+		t.add(r.Key, pickText(r.Holder, "yes", "no"), r.Host, pickText(r.AllPorts, "(all)", r.Target), r.Peer, r.PortID, pickText(r.LoggedIn, "yes", "no"))
+	}
+	return t
+}
