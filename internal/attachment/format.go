@@ -12,9 +12,6 @@ import (
 	"strings"
 )
 
-// FileName is the record's name in the state_dir of a daemon that has a configuration file.
-const FileName = "attachments"
-
 // Store keeps the record's bytes.
 type Store interface {
 	// Load returns an error that wraps fs.ErrNotExist if nothing was ever saved.

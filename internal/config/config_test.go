@@ -253,6 +253,7 @@ func TestEachMistakeIsOneError(t *testing.T) {
 		{inTarget(`addresses = ["fd00::1/64"]`), `write "fd00::1" for that host alone, or "fd00::/64"`},
 		{`disk "a" { path = "f.hcl" }`, "is the configuration file"},
 		{"disk \"a\" { path = \"/s/seed\" }\nstate_dir = \"/s\"", "own state"},
+		{"disk \"a\" { path = \"/s/attachments\" }\nstate_dir = \"/s\"", "own state"},
 		{"disk \"a\" { path = \"/s/reservations/x\" }\ndisk \"b\" { path = \"/s/seed.img\" }\nstate_dir = \"/s\"", ":1: path: /s/reservations/x is"},
 		{"metrics = \":5555\"\nlisten \"tcp\" {}", ":2: listen \"tcp\" uses the same port as metrics on line 1"},
 		{`listen "udp" {}`, "not one of ib, rdma, tcp"},

@@ -18,6 +18,7 @@ const (
 // What a daemon keeps in its state_dir.
 const (
 	SeedName         = "seed"
+	AttachmentsName  = "attachments"
 	LockName         = "lock"
 	ReservationsName = "reservations"
 )

@@ -375,7 +375,7 @@ func TestAHungStateDirStopsNoIO(t *testing.T) {
 	must(t, err)
 	defer func() { must(t, reader.Close()) }()
 	eventually(t, "the record", func() bool {
-		_, err := os.Stat(filepath.Join(r.dir, "state", attachment.FileName))
+		_, err := os.Stat(filepath.Join(r.dir, "state", config.AttachmentsName))
 		return err == nil && r.Status().StateProblem == ""
 	})
 }

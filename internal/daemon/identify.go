@@ -36,7 +36,7 @@ func readSeed(stateDir string) (seed, error) {
 // LUNsOfOtherDisks lists the numbers at which the hosts of an initiator block last attached a disk other than the named one.
 // It reads what a daemon has recorded in the state_dir, whether or not one runs.
 func LUNsOfOtherDisks(given *config.Config, target, initiator, disk string) (numbers []uint16, err error) {
-	meanings, err := attachment.ReadMeanings(durable.File(filepath.Join(given.StateDir, attachment.FileName)))
+	meanings, err := attachment.ReadMeanings(durable.File(filepath.Join(given.StateDir, config.AttachmentsName)))
 	if len(meanings) == 0 {
 		return nil, err
 	}

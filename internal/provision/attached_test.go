@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/srptd/srptd/internal/attachment"
+	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/daemon"
 	"github.com/srptd/srptd/internal/durable"
 )
@@ -19,7 +20,7 @@ func TestMapAvoidsNumbersThatTheHostAttached(t *testing.T) {
 	must(t, err)
 	must(t, d.Shutdown(t.Context()))
 
-	record, err := attachment.Open(attachment.Options{File: durable.File(s.path("state/" + attachment.FileName)), Logger: hclog.NewNullLogger()})
+	record, err := attachment.Open(attachment.Options{File: durable.File(s.path("state/" + config.AttachmentsName)), Logger: hclog.NewNullLogger()})
 	must(t, err)
 	attach := func(peer, target string, lun uint16, naa string) {
 		login := attachment.Login{Registry: record, Nexus: attachment.Nexus{Peer: peer, Initiator: strings.Repeat("0", 32), Target: target + target}}
@@ -36,7 +37,7 @@ func TestMapAvoidsNumbersThatTheHostAttached(t *testing.T) {
 	b := s.run(Map{Disk: "b", Host: "h"})
 	a := s.run(Map{Disk: "a", Host: "h"})
 	if *a.LUN != 1 || *b.LUN != 2 {
-		text, _ := os.ReadFile(s.path("state/" + attachment.FileName))
+		text, _ := os.ReadFile(s.path("state/" + config.AttachmentsName))
 		t.Errorf("a is LUN %d and b is LUN %d, with the record\n%s", *a.LUN, *b.LUN, text)
 	}
 }

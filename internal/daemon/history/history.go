@@ -52,7 +52,7 @@ func Open(c *config.Config, o Options) (*History, error) {
 		inMemory: volatile.Open(volatile.Base(), secret, o.BootID),
 	}
 	h.inStateDir = volatile.Open(h.reservations, secret, o.BootID)
-	name := attachment.FileName
+	name := config.AttachmentsName
 	if !h.hasFile { // such daemons may share a state_dir, but not a socket
 		sum := sha256.Sum256([]byte(c.ControlSocket))
 		name += "." + hex.EncodeToString(sum[:8])
