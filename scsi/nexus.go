@@ -44,9 +44,9 @@ func nexusID(n reservation.Nexus) NexusID {
 // Nexus is one initiator's session with one target port. Its methods may be called concurrently, and none blocks on a store.
 type Nexus struct {
 	id          NexusID
-	watch       func(lun uint16, d *Disk) hostDevice
-	mappings    atomic.Pointer[map[uint16]*mapping] // replaced, never changed
-	lunsChanged atomic.Bool                         // a unit attention that the first LUN to be used reports
+	watch       *func(lun uint16, d *Disk) hostDevice // a pointer, since Nexus was released as comparable
+	mappings    atomic.Pointer[map[uint16]*mapping]   // replaced, never changed
+	lunsChanged atomic.Bool                           // a unit attention that the first LUN to be used reports
 	onFreeze    atomic.Pointer[func()]
 
 	mu     sync.Mutex // orders changes to mappings; taken before any disk's lock
@@ -57,7 +57,7 @@ type Nexus struct {
 func NewNexus(id NexusID, luns map[uint16]LUN) *Nexus { return newNexus(id, luns, unwatched) }
 
 func newNexus(id NexusID, luns map[uint16]LUN, watch func(uint16, *Disk) hostDevice) *Nexus {
-	n := &Nexus{id: id, watch: watch}
+	n := &Nexus{id: id, watch: &watch}
 	n.mappings.Store(new(map[uint16]*mapping))
 	n.SetLUNs(luns)
 	n.lunsChanged.Store(false)
