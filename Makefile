@@ -21,7 +21,7 @@ need    := test/lab/need
 codecs  := $(wildcard ./mad ./ioc ./dm ./scsi ./internal/iu ./internal/login ./internal/rdma/iwarp)
 scripts  = $(shell git grep -lE --untracked '^.(!/bin/(ba)?sh| shellcheck shell=)' -- ':!*.md' ':!*.go')
 
-.PHONY: build install run demo deb lint test test-api test-unit test-big-endian test-install test-lab bench fuzz clean cgo-packages
+.PHONY: build install run demo deb lint test test-api test-alerts test-unit test-big-endian test-install test-lab bench fuzz clean cgo-packages
 .PHONY: soak soak-crash soak-hang soak-model soak-builtin soak-idle soak-lab
 
 # With CGO_ENABLED=0 it needs no C library, and has only the built-in transport.
@@ -53,11 +53,14 @@ lint: cgo-packages $(golangci)
 	$(golangci) run
 	shellcheck $(scripts)
 
-test: test-api test-unit test-big-endian test-install test-lab
+test: test-api test-alerts test-unit test-big-endian test-install test-lab
 
 # With RELEASE=FOLDER it records the API of the release that is checked out there.
 test-api: $(apidiff)
 	APIDIFF=$(apidiff) test/release/api $(RELEASE)
+
+test-alerts:
+	TOOLS=$(TOOLS) test/alerts/run
 
 test-unit: cgo-packages
 	@$(need) qemu-utils

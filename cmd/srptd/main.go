@@ -24,6 +24,7 @@ func commands() []*cli.Command {
 		checkCommand(),
 		importCommand(),
 		statusCommand(),
+		topCommand(),
 		reloadCommand(),
 		diskCommand(),
 		hostCommand(),

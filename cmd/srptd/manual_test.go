@@ -32,6 +32,7 @@ func TestManualHasEveryJSONField(t *testing.T) {
 		reflect.TypeFor[control.Evicted]():      "operations.md",
 		reflect.TypeFor[control.Lifted]():       "holds.md",
 		reflect.TypeFor[control.Moved]():        "failover.md",
+		reflect.TypeFor[activity]():             "operations.md",
 		reflect.TypeFor[probed]():               "probe-and-bench.md",
 		reflect.TypeFor[benched]():              "probe-and-bench.md",
 		reflect.TypeFor[checked]():              "scripting.md",

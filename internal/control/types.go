@@ -22,8 +22,10 @@ type Status struct {
 	Refusals   []Refusal  `json:"refusals"`
 	Holds      []Hold     `json:"holds"`
 
-	ConfigDiffers bool   `json:"config_differs"`          // the file no longer says what is running
-	StateProblem  string `json:"state_problem,omitempty"` // why the record of hosts' devices is not saved in state_dir
+	Time          time.Time `json:"time"`                    // of this status
+	UptimeSeconds float64   `json:"uptime_seconds"`          // for rates, since the clock may be set
+	ConfigDiffers bool      `json:"config_differs"`          // the file no longer says what is running
+	StateProblem  string    `json:"state_problem,omitempty"` // why the record of hosts' devices is not saved in state_dir
 
 	BufferBytesUsed   int64 `json:"buffer_used_bytes"`
 	BufferBytesMapped int64 `json:"buffer_mapped_bytes"`
@@ -77,9 +79,10 @@ type Initiator struct {
 
 // Work counts finished commands.
 type Work struct {
-	Commands     uint64 `json:"commands"`
-	BytesRead    uint64 `json:"bytes_read"`
-	BytesWritten uint64 `json:"bytes_written"`
+	Commands       uint64  `json:"commands"`
+	CommandSeconds float64 `json:"command_seconds"` // the sum of their latencies in the disk
+	BytesRead      uint64  `json:"bytes_read"`
+	BytesWritten   uint64  `json:"bytes_written"`
 }
 
 // LUN is a host's view of a disk.
@@ -109,6 +112,8 @@ type Disk struct {
 	Errors    uint64 `json:"errors"`
 	Conflicts uint64 `json:"conflicts"` // with a reservation
 	Frozen    bool   `json:"frozen"`
+
+	OldestCommandSeconds float64 `json:"oldest_command_seconds"`
 
 	// Only a regular file has these.
 	AllocatedBytes *int64 `json:"allocated_bytes,omitempty"`

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -98,6 +99,48 @@ func TestHungFileSystemDelaysNoScrape(t *testing.T) {
 	eventually(t, "every turn to be taken", func() bool { return hung.Load() == 32 })
 	r.wantMetrics(`srptd_disk_allocated_bytes{disk="a"} 0`)
 	r.wantHealth("ok")
+}
+
+func TestStalledDiskShows(t *testing.T) {
+	r := newRig(t)
+	r.env.stallLimit = 50 * time.Millisecond
+	hung := r.watch("a")
+	must(t, r.start(withMetrics+fileDisk("b", `size = "1M"`)))
+	h := r.logIn()
+	h.hangIn(hung)
+	stalled := func() bool { return strings.Contains(r.Status().Disks[0].Problem, "its oldest command has waited") }
+	eventually(t, "the stall", stalled)
+	r.wantHealth(`disk "a": its oldest command has waited`)
+	const oldest = `srptd_disk_oldest_command_seconds{disk="a"} `
+	if page := r.wantMetrics(`srptd_disk_oldest_command_seconds{disk="b"} 0`); !strings.Contains(page, oldest) || strings.Contains(page, oldest+"0\n") {
+		t.Error(page)
+	}
+
+	// The host's giving up cures nothing.
+	r.logOut(h)
+	if disks := r.Status().Disks; !stalled() || disks[0].OldestCommandSeconds < 0.05 || disks[1].Problem != "" {
+		t.Errorf("%+v", disks)
+	}
+	close(hung.release)
+	eventually(t, "its end", func() bool { return !stalled() })
+	r.wantHealth("ok")
+	r.wantMetrics(oldest + "0")
+}
+
+// promtool tests the rules on series of its own, so it cannot know that these exist.
+func TestAlertsNameRealMetrics(t *testing.T) {
+	page := running(t, withMetrics).wantMetrics()
+	rules, err := os.ReadFile("../../packaging/srptd/alerts.yml")
+	must(t, err)
+	names := regexp.MustCompile(`srptd_\w+`).FindAllString(string(rules), -1)
+	for _, name := range names {
+		if !strings.Contains(page, "# TYPE "+name+" ") {
+			t.Errorf("there is no %s", name)
+		}
+	}
+	if len(names) == 0 {
+		t.Error("the rules name no metric")
+	}
 }
 
 func watchingRig(t *testing.T) *rig {

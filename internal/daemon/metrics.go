@@ -40,6 +40,7 @@ var (
 	diskAllocated = gauge("disk_allocated_bytes", "The space that the disk's file takes.", "disk")
 	diskFree      = gauge("disk_free_bytes", "The space that is left on the file system of the disk's file.", "disk")
 	diskInFlight  = gauge("disk_commands_in_flight", "Commands that have started and not finished.", "disk")
+	diskOldest    = gauge("disk_oldest_command_seconds", "How long the oldest command in the disk has waited.", "disk")
 	diskCommands  = counter("disk_commands_total", "Finished commands.", "disk", "kind")
 	diskBytes     = counter("disk_bytes_total", "Data moved to or from hosts.", "disk", "kind")
 	diskErrors    = counter("disk_errors_total", "Commands that failed, without unit attentions, miscompares and probes.", "disk", "kind")
@@ -48,6 +49,7 @@ var (
 
 	initiatorPaths    = gauge("initiator_paths", "The sessions that the initiator block has matched.", "target", "initiator")
 	initiatorCommands = counter("initiator_commands_total", "Answered commands.", "target", "initiator")
+	initiatorSeconds  = counter("initiator_command_seconds_total", "The sum of its commands' times in the disk.", "target", "initiator")
 	initiatorBytes    = counter("initiator_bytes_total", "Data that its hosts read or wrote.", "target", "initiator", "kind")
 
 	targetSessions = gauge("sessions", "Hosts that are logged in.", "target")
@@ -128,6 +130,7 @@ func (out samples) disk(name string, s disk.Status) {
 	out.add(diskConflicts, float64(s.Conflicts), name)
 	out.add(diskSize, float64(s.Size), name)
 	out.add(diskInFlight, float64(s.InFlight), name)
+	out.add(diskOldest, s.Oldest.Seconds(), name)
 	if s.Space != nil {
 		out.add(diskAllocated, float64(s.Space.Allocated), name)
 		out.add(diskFree, float64(s.Space.Free), name)
@@ -158,6 +161,7 @@ func (c collector) collectSessions(out samples, now *state) {
 			sessions, channels = sessions+used.paths, channels+used.channels
 			out.add(initiatorPaths, float64(used.paths), t.Name, i.Name)
 			out.add(initiatorCommands, float64(used.Commands), t.Name, i.Name)
+			out.add(initiatorSeconds, used.CommandSeconds, t.Name, i.Name)
 			out.add(initiatorBytes, float64(used.BytesRead), t.Name, i.Name, "read")
 			out.add(initiatorBytes, float64(used.BytesWritten), t.Name, i.Name, "write")
 		}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/srptd/srptd/internal/advertise"
 	"github.com/srptd/srptd/internal/config"
@@ -24,6 +25,7 @@ func (d *Daemon) Status() control.Status {
 	routes, readOnly := routes(now.listeners, ports), readOnlyDisks(now.config)
 	status := control.Status{
 		Version: d.version, PID: os.Getpid(), Started: d.started, ConfigFile: now.config.File, ConfigDiffers: differs,
+		Time: time.Now(), UptimeSeconds: time.Since(d.started).Seconds(),
 		Listeners: convert(now.listeners, listenerStatus),
 		Ports:     convert(ports, portStatus),
 		Targets:   convert(now.config.Targets, func(t config.Target) control.Target { return targetStatus(t, routes, readOnly, use) }),
@@ -100,7 +102,7 @@ type initiatorUse struct {
 func useByInitiator(served srp.Status) map[srp.RuleName]initiatorUse {
 	use := map[srp.RuleName]initiatorUse{}
 	for name, t := range served.Totals {
-		use[name] = initiatorUse{Work: control.Work{Commands: t.Commands, BytesRead: t.BytesRead, BytesWritten: t.BytesWritten}}
+		use[name] = initiatorUse{Work: control.Work{Commands: t.Commands, CommandSeconds: t.Time.Seconds(), BytesRead: t.BytesRead, BytesWritten: t.BytesWritten}}
 	}
 	for _, s := range served.Sessions {
 		name := srp.RuleName{Target: s.Target, Rule: s.Rule}
@@ -117,13 +119,14 @@ func diskStatus(c config.Disk, now disk.Status) control.Disk {
 	status := control.Disk{
 		Name: c.Name, Type: c.Type, Path: c.Path, State: string(now.State), Ready: now.Problem == nil, ALUAState: now.AccessState, Problem: textOf(now.Trouble()),
 		IO: now.IO, Size: stats.Size, BlockSize: c.BlockSize, ReadOnly: c.ReadOnly, Serial: c.Serial, NAA: c.ReportedNAA(), EUI: c.EUI,
-		Work: control.Work{BytesRead: stats.Read.Bytes, BytesWritten: stats.Write.Bytes}, Conflicts: stats.Conflicts, Frozen: stats.Frozen,
+		Work: control.Work{BytesRead: stats.Read.Bytes, BytesWritten: stats.Write.Bytes}, OldestCommandSeconds: stats.Oldest.Seconds(), Conflicts: stats.Conflicts, Frozen: stats.Frozen,
 	}
 	if now.Space != nil {
 		status.AllocatedBytes, status.FreeBytes = &now.Space.Allocated, &now.Space.Free
 	}
 	for _, counters := range countersByKind(stats) {
 		status.Commands += counters.Commands
+		status.CommandSeconds += counters.Time.Seconds()
 		status.Errors += counters.Errors
 	}
 	return status

@@ -27,6 +27,7 @@ contents:
   - { src: packaging/completions/srptd.zsh, dst: /usr/share/zsh/vendor-completions/_srptd }
   - { src: packaging/ocf/disks, dst: /usr/lib/ocf/resource.d/srptd/disks, file_info: { mode: 0755 } }
   - { src: packaging/multipath/srptd.conf, dst: /usr/share/srptd/multipath/srptd.conf }
+  - { src: packaging/srptd/alerts.yml, dst: /usr/share/srptd/alerts.yml }
   - { src: docs/*.md, dst: /usr/share/doc/srptd/ }
   - { src: configs/*.hcl, dst: /usr/share/doc/srptd/examples/ }
   - { src: LICENSE, dst: /usr/share/doc/srptd/copyright }

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
+
+	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/control"
+)
+
+const minTopInterval = 10 * time.Millisecond
+
+func topCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "top",
+		Usage: "show live IOPS, throughput and latency by disk and by host",
+		Description: "Shows what each disk and each initiator block did in the last interval, the busiest first, until Ctrl-C.\n" +
+			"Latency is the mean time in the disk, without the transfer over the fabric.\n" +
+			"A terminal is redrawn with as many rows as fit. Anything else gets every row.\n\n" +
+			"Example: srptd top --interval 5s --count 1 --json",
+		Flags: []cli.Flag{
+			daemonFlag(),
+			&cli.DurationFlag{Name: "interval", Value: time.Second, Usage: "measure for `TIME` each time"},
+			&cli.UintFlag{Name: "count", Usage: "stop after `N` intervals", DefaultText: "never"},
+			&cli.BoolFlag{Name: "json", Usage: "print one line of JSON for each interval"},
+		},
+		Before: noArguments,
+		Action: top,
+	}
+}
+
+func top(c *cli.Context) error {
+	interval, count := c.Duration("interval"), c.Uint("count")
+	if interval < minTopInterval {
+		return usageErrorf("--interval must be at least %v", minTopInterval)
+	}
+	client, err := control.Find(c.Context, c.String("config"))
+	if err != nil {
+		return err
+	}
+	before, err := client.Status(c.Context)
+	if err != nil {
+		return err
+	}
+	if before.Time.IsZero() {
+		return fmt.Errorf("the daemon, version %s, is too old for this: restart it to finish the upgrade", before.Version)
+	}
+	ticks := time.Tick(interval)
+	for shown := uint(0); count == 0 || shown < count; shown++ {
+		<-ticks
+		after, err := client.Status(c.Context)
+		if err != nil {
+			return err
+		}
+		if c.Bool("json") {
+			err = json.NewEncoder(c.App.Writer).Encode(activityBetween(before, after))
+		} else {
+			err = printActivity(c.App.Writer, activityBetween(before, after), screenRows(c.App.Writer))
+		}
+		if err != nil {
+			return err
+		}
+		before = after
+	}
+	return nil
+}
+
+// screenRows is 0 for anything but a terminal.
+func screenRows(w io.Writer) int {
+	if file, ok := w.(*os.File); ok {
+		if size, err := unix.IoctlGetWinsize(int(file.Fd()), unix.TIOCGWINSZ); err == nil {
+			return int(size.Row)
+		}
+	}
+	return 0
+}
+
+func printActivity(w io.Writer, a activity, screenRows int) error {
+	const columns = "IOPS\tREAD/S\tWRITTEN/S\tLATENCY"
+	disks, hosts := table{header: "DISK\t" + columns, ifEmpty: "No disks."}, table{header: "HOST\tTARGET\tPATHS\t" + columns, ifEmpty: "No hosts."}
+	for _, d := range a.Disks {
+		disks.add(append([]any{d.Name}, d.cells()...)...)
+	}
+	for _, h := range a.Hosts {
+		hosts.add(append([]any{h.Name, h.Target, h.Paths}, h.cells()...)...)
+	}
+
+	var frame bytes.Buffer
+	if screenRows > 0 {
+		const clearScreen, otherRows = "\x1b[H\x1b[2J", 6 // the time, two headers, two gaps and the cursor
+		frame.WriteString(clearScreen)
+		room := max(screenRows-otherRows, 2)
+		hosts.rows = hosts.rows[:min(len(hosts.rows), max(room/2, room-len(disks.rows)))]
+		disks.rows = disks.rows[:min(len(disks.rows), room-max(len(hosts.rows), 1))]
+	}
+	fmt.Fprintf(&frame, "%s, %s, %s\n", localTime(a.Time), countOf(len(a.Disks), "disk"), countOf(len(a.Hosts), "host"))
+	out := tabwriter.NewWriter(&frame, 0, 0, 2, ' ', 0)
+	disks.print(out)
+	hosts.print(out)
+	_ = out.Flush() // to memory
+	if screenRows == 0 {
+		frame.WriteString("\n")
+	}
+	_, err := frame.WriteTo(w)
+	return err
+}
+
+func (r rates) cells() []any {
+	latency := ""
+	if r.IOPS > 0 {
+		latency = fmt.Sprintf("%.3fms", 1000*r.LatencySeconds)
+	}
+	return []any{fmt.Sprintf("%.0f", r.IOPS), config.FormatSize(int64(r.ReadPerSecond)), config.FormatSize(int64(r.WrittenPerSecond)), latency}
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/srptd/srptd/internal/control"
+	"github.com/srptd/srptd/internal/initiator"
+)
+
+func TestTopShowsALiveLoad(t *testing.T) {
+	channel := serveOneHost(t)
+	block, err := channel.Alloc(512)
+	if err != nil {
+		t.Fatal(err)
+	}
+	stop, stopped := make(chan struct{}), make(chan error)
+	go func() {
+		for cdb := initiator.ReadCDB(0, 1); ; {
+			select {
+			case <-stop:
+				stopped <- nil
+				return
+			default:
+			}
+			if err := channel.Do(&initiator.Command{CDB: cdb[:], In: block}); err != nil {
+				stopped <- err
+				return
+			}
+		}
+	}()
+	var a activity
+	for tries := 0; tries < 100 && (tries == 0 || a.Disks[0].IOPS == 0 || a.Hosts[0].IOPS == 0); tries++ {
+		if err := json.Unmarshal([]byte(expectExit(t, exitDone, "top -c f.hcl --json --count 1 --interval 100ms", "")), &a); err != nil {
+			t.Fatal(err)
+		}
+	}
+	close(stop)
+	if err := <-stopped; err != nil {
+		t.Fatal(err)
+	}
+	if a.Disks[0].Name != "used" || a.Disks[1].rates != (rates{}) || a.Hosts[0].Name != "local" || a.Hosts[0].Paths != 1 {
+		t.Errorf("%+v", a)
+	}
+	for _, r := range []rates{a.Disks[0].rates, a.Hosts[0].rates} {
+		if r.IOPS <= 0 || r.ReadPerSecond <= 0 || r.WrittenPerSecond != 0 || r.LatencySeconds <= 0 {
+			t.Errorf("%+v", a)
+		}
+	}
+	if text := expectExit(t, exitDone, "top --count 2 --interval 10ms", "LATENCY"); strings.Count(text, "2 disks, 1 host\n") != 2 || strings.Contains(text, "\x1b") {
+		t.Errorf("it printed %q", text)
+	}
+	expectExit(t, exitDone, "top --help", "Example: srptd top")
+	expectExit(t, exitUsage, "top --interval 0s", "at least")
+}
+
+func TestActivityIsTheDifferenceOverTime(t *testing.T) {
+	status := func(uptime float64, name string, work control.Work) control.Status {
+		return control.Status{
+			UptimeSeconds: uptime, Disks: []control.Disk{{Name: "idle"}, {Name: name, NAA: "1", Work: work}},
+			Targets: []control.Target{{Name: "t", Initiators: []control.Initiator{{Name: "h", Paths: 2, Work: work}}}},
+		}
+	}
+	before := status(10, "a", control.Work{Commands: 100, BytesRead: 1000, BytesWritten: 50, CommandSeconds: 1})
+	more, fewer := control.Work{Commands: 108, BytesRead: 3000, BytesWritten: 250, CommandSeconds: 3}, control.Work{Commands: 4, BytesRead: 8, CommandSeconds: 2}
+	restarted := status(4, "a", more)
+	restarted.Started = time.Unix(1, 0)
+	for name, c := range map[string]struct {
+		after control.Status
+		want  rates
+	}{
+		"renamed":   {status(12, "b", more), rates{4, 1000, 100, 0.25}},
+		"replaced":  {status(12, "a", fewer), rates{2, 4, 0, 0.5}},
+		"restarted": {restarted, rates{27, 750, 62.5, 3.0 / 108}},
+	} {
+		a := activityBetween(before, c.after)
+		if a.Disks[0].rates != c.want || !reflect.DeepEqual(a.Hosts, []hostActivity{{"h", "t", 2, c.want}}) {
+			t.Errorf("%s: got %+v, want %+v", name, a, c.want)
+		}
+	}
+}
+
+func TestTopFitsATerminal(t *testing.T) {
+	for _, counts := range [][2]int{{100, 100}, {100, 0}, {0, 100}, {100, 2}, {2, 100}} {
+		a := activity{Disks: make([]diskActivity, counts[0]), Hosts: make([]hostActivity, counts[1])}
+		var screen bytes.Buffer
+		if err := printActivity(&screen, a, 24); err != nil {
+			t.Fatal(err)
+		}
+		if rows := strings.Count(screen.String(), "\n"); rows > 23 || rows < 21 {
+			t.Error(counts, "took", rows, "rows")
+		}
+	}
+}
