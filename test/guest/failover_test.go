@@ -95,7 +95,7 @@ func TestAloneIBFailover(t *testing.T) {
 // changeOver verifies I/O through dm-multipath while a disk moves between two servers, by plan and after crashes.
 // stores has each server's path to it, and handOver moves the storage itself. Server 0 has that at first.
 func changeOver(t *testing.T, stores [2]string, handOver func(from, to int)) {
-	shell(t, "add_cable 2")
+	shell(t, "add_cable 2; modprobe scsi_dh_alua") // loaded after a scan, it takes every path for active until the first unit attention
 	heads := [2]*head{0: startHead(t, 1, stores[0])}
 	heads[0].move(true)
 	heads[1] = startHead(t, 2, stores[1]) // so the host has never seen this one active
