@@ -90,7 +90,7 @@ func TestAFreezeThatCannotBeginRunsNothing(t *testing.T) {
 }
 
 func TestTheTimeOutCountsFromTheFirstHeldWrite(t *testing.T) {
-	r := running(t, base)
+	r := running(t, edited(base, `path = "a.img"`, `type = "memory"`)) // whose flush is quick on any machine
 	h, brief := r.logIn(), control.Freeze{Disks: []string{"a"}, Timeout: time.Second}
 	err := r.client().Freeze(t.Context(), brief, func(frozen context.Context) error {
 		select {

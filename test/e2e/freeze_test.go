@@ -14,7 +14,7 @@ import (
 
 const oneDiskServer = emptyServer + `
 disk "a" {
-  path = "a.img"
+  type = "memory"
   size = "1M"
 }
 target "t" {
@@ -99,7 +99,7 @@ func TestFreeze(t *testing.T) {
 			"freeze a --timeout 5 -- /bin/true": {2, "timeout"},
 			"freeze b -- /bin/true":             {1, `the command did not run: there is no disk "b"`},
 			"freeze a -- nonesuch":              {1, "not found"},
-			"freeze a -- ./a.img":               {1, "permission denied"},
+			"freeze a -- ./srptd.hcl":           {1, "permission denied"},
 		} {
 			if _, stderr := o.run(o.t, c.status, strings.Fields(line)...); !strings.Contains(stderr, c.want) {
 				o.t.Errorf("%s printed %q, want %q", line, stderr, c.want)
