@@ -93,7 +93,8 @@ func (c *conn) prod() {
 		return
 	}
 	c.Write(rdma.Segment{}, rdma.Remote{Key: 1}, 0)
-	if p.wait = max(2*p.wait, firstProdWait); p.wait <= lastProdWait {
+	p.wait = max(2*p.wait, firstProdWait)
+	if p.wait <= lastProdWait {
 		time.AfterFunc(p.wait, func() {
 			p.due.Store(true)
 			c.sock.alert()

@@ -148,7 +148,8 @@ func (l *listener) release(host netip.Addr) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.pending--
-	if l.byHost[host]--; l.byHost[host] == 0 {
+	l.byHost[host]--
+	if l.byHost[host] == 0 {
 		delete(l.byHost, host)
 	}
 }

@@ -67,7 +67,8 @@ func (m *manager) joinDomain(id cmID, host netip.Addr) (*domain, int, error) {
 func (m *manager) leaveDomain(d *domain) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if d.users--; d.users == 0 {
+	d.users--
+	if d.users == 0 {
 		C.ibv_dealloc_pd(d.pd)
 		delete(m.domains, d.key)
 		removals.countDomains(d.key.adapter, -1)

@@ -64,7 +64,8 @@ func (w *removalWatch) countDomains(adapter *C.struct_ibv_context, change int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	files := filesOf(adapter)
-	if w.domains[files] += change; w.domains[files] == 0 && files.removed() {
+	w.domains[files] += change
+	if w.domains[files] == 0 && files.removed() {
 		w.releaseRemoved()
 	}
 }

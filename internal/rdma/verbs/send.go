@@ -61,7 +61,8 @@ func (c *conn) Send(msg []byte, id uint64) {
 	slot := c.ring.Bytes[c.nextSlot : c.nextSlot+len(msg) : c.nextSlot+c.slotSize]
 	copy(slot, msg)
 	c.unused--
-	if c.nextSlot += c.slotSize; c.nextSlot == len(c.ring.Bytes) {
+	c.nextSlot += c.slotSize
+	if c.nextSlot == len(c.ring.Bytes) {
 		c.nextSlot = 0
 	}
 	c.enqueue(C.IBV_WR_SEND, rdma.Segment{Bytes: slot, Key: c.ring.Key}, rdma.Remote{}, id)
@@ -123,7 +124,8 @@ func (s *sendQueue) fill(batch []C.struct_work) int {
 		}
 	}
 	s.room -= count
-	if s.head += count; s.head == len(s.queued) {
+	s.head += count
+	if s.head == len(s.queued) {
 		s.queued, s.head = s.queued[:0], 0
 		if cap(s.queued) > 16*sendQueueDepth {
 			s.queued = nil
