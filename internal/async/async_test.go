@@ -170,7 +170,7 @@ func TestAFileThatSleepsIsLeftToItsThread(t *testing.T) {
 		}
 		result := f.start(Write, []byte("a"), Cached, l.Batch)
 		l.turn()
-		<-result
+		_ = <-result
 	}
 	f.restUntil.Add(int64(time.Hour))
 	before := f.copies.Load()

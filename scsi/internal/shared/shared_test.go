@@ -16,7 +16,7 @@ func TestWhoHearsOfAChangeAndWhoIsAborted(t *testing.T) {
 	for i, m := range all {
 		m.Nexus.Initiator[0] = byte(i)
 		s.Join(m)
-		m.Attentions.Take()
+		_ = m.Attentions.Take()
 		keys = append(keys, reservation.Registration{Nexus: m.Nexus, Key: 1})
 	}
 	heard := func() (got [4]sense.Condition) {
