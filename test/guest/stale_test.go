@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -176,6 +177,37 @@ func TestIBStaleDevice(t *testing.T) {
 	check(t, stamp(first, "by the operator's leave"))
 	wantStamp(t, dir+"/typo.img", "by the operator's leave")
 	wantStamp(t, a, "a")
+}
+
+// Neither udev nor multipathd ends a hold, and what multipath queues meanwhile reaches the right disk.
+func TestAloneIBStaleDeviceUnderMultipath(t *testing.T) {
+	dir := t.TempDir()
+	d := startDaemon(t, twoDisks(dir, `0 = "a"`))
+	s := logIn(t, loginString(t, testGUID)+",ch_count=1")
+	path := s.disk(0)
+	shell(t, "start_multipath")
+	t.Cleanup(func() { shell(t, "multipathd shutdown; dmsetup message mpatha 0 fail_if_no_path; wait_for dmsetup remove mpatha") })
+	if errors := d.snapshot().Disks[0].Errors; errors != 0 {
+		t.Errorf("a login, udev and multipathd made %d errors", errors)
+	}
+
+	d.crashInto(twoDisks(dir, `0 = "b"`), s)
+	written := make(chan error, 1)
+	go func() { written <- stamp("/dev/mapper/mpatha", "queued") }()
+	shell(t, `wait_for eval 'multipathd show paths raw format "%d %t" | grep -qx "`+filepath.Base(path)+` failed"'`)
+	writeFile(t, s.lunFile(0, "rescan"), "1")
+	// udev's worker for the map waits behind the queue, so "udevadm settle" would too.
+	shell(t, "set -e; udevadm trigger --settle --action=add "+path+"; udevadm trigger --settle "+path+"; multipath -ll")
+	d.wantHolds("stale_device b")
+	if maps := glob(t, "/dev/mapper/mpath*"); len(maps) != 1 {
+		t.Errorf("the maps are %v", maps)
+	}
+
+	d.crashInto(twoDisks(dir, `0 = "a"`), s)
+	waitFor(t, "the queued write", func() bool { return len(written) > 0 })
+	check(t, <-written)
+	wantStamp(t, dir+"/a.img", "queued")
+	wantStamp(t, dir+"/b.img", "")
 }
 
 func TestIBWriteCacheTurnedOnAcrossARestart(t *testing.T) {
