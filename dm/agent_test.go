@@ -60,6 +60,19 @@ func request(versionAndMethod, attributeAndModifier string) []byte {
 	return append(b, bytes.Repeat([]byte{0xee}, mad.Size-len(b))...)
 }
 
+func TestUnitHasAsManySlotsAsItNeeds(t *testing.T) {
+	for highest, want := range map[int]string{
+		17:  "11 00 0000000000000000 1f" + strings.Repeat("ff", 119),
+		255: "ff 00" + strings.Repeat("00", 127) + "1f",
+	} {
+		var a attribute
+		a.putUnitInfo(0, []int{highest})
+		if got := fmt.Sprintf("%x", a[unitSlots:unitList+128]); got != strings.ReplaceAll(want, " ", "") {
+			t.Errorf("with slot %d: %s", highest, got)
+		}
+	}
+}
+
 func TestAgentReplies(t *testing.T) {
 	f, u := &madtest.Fabric{}, sampleUnit(t)
 	conn := f.Open(1)
@@ -68,7 +81,7 @@ func TestAgentReplies(t *testing.T) {
 	entry := func(i int) string { return fmt.Sprintf("733%d%s 00000000013f000%[1]d", i, strings.Repeat("00", 38)) }
 	for _, c := range []struct{ name, method, attribute, status, data string }{
 		{"ClassPortInfo", "0101", "0001 0000 00000000", "81 0000", "01 01 0000 00000014"},
-		{"IOUnitInfo", "0101", "0010 0000 00000000", "81 0000", fmt.Sprintf("%04x ff 00 1001 %s 0f", changeID, strings.Repeat("00", 125))},
+		{"IOUnitInfo", "0101", "0010 0000 00000000", "81 0000", fmt.Sprintf("%04x 10 00 1001 000000000000 %s", changeID, strings.Repeat("ff", 120))},
 		{"profile", "0101", "0011 0000 00000004", "81 0000", `0002c90300a05de4 0002c900 00001017 a0b1 0000 00005e00 01020304
 			0100 609e 0108 0001 00000000 0080 00 10 00002800 01000000 2b 00 06 00 0000000000000000 6c6162`},
 		{"four entries", "0101", "0012 0000 00010401", "81 0000", entry(1) + entry(2) + entry(3) + entry(4)},

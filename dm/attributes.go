@@ -64,20 +64,26 @@ const (
 	slotOccupied = 0x1
 	slotMissing  = 0xf
 	listLength   = 256
+	usualSlots   = 16 // as other agents have
 )
 
 // slotNibble locates a slot in the list: odd slots take the high half of a byte.
 func slotNibble(slot int) (offset, shift int) { return unitList + (slot-1)/2, 4 * (slot % 2) }
 
+// putUnitInfo announces no more slots than it must, since Windows OFED loops for ever on a unit that has 255.
 func (a *attribute) putUnitInfo(changeID uint16, occupied []int) {
 	binary.BigEndian.PutUint16(a[unitChangeID:], changeID)
-	a[unitSlots] = ioc.MaxSlots
+	slots := usualSlots
 	for _, slot := range occupied {
+		slots = max(slots, slot)
 		offset, shift := slotNibble(slot)
 		a[offset] |= slotOccupied << shift
 	}
-	offset, shift := slotNibble(listLength)
-	a[offset] |= slotMissing << shift
+	a[unitSlots] = byte(slots)
+	for slot := slots + 1; slot <= listLength; slot++ {
+		offset, shift := slotNibble(slot)
+		a[offset] |= slotMissing << shift
+	}
 }
 
 func (a *attribute) unitInfo() UnitInfo {

@@ -41,9 +41,10 @@ func expectWholeUnit(t *testing.T, c *Client, u *ioc.Unit) {
 	t.Helper()
 	got, err := c.Walk(t.Context(), agentAddress)
 	must(t, err)
-	want := Listing{UnitInfo: UnitInfo{Slots: 255}}
+	want := Listing{UnitInfo: UnitInfo{Slots: 16}}
 	want.ChangeID, want.Occupied = u.Slots()
 	for _, slot := range want.Occupied {
+		want.Slots = max(want.Slots, slot)
 		controller, _ := u.Controller(slot)
 		want.Controllers = append(want.Controllers, Slot{Number: slot, Controller: controller})
 	}

@@ -13,6 +13,10 @@ const maxLUNsSeen = 1 << 22
 func (c *checker) targets(targets []decodedTarget) {
 	names, guids := firstPlaces[string]{}, firstPlaces[uint64]{}
 	for i, t := range targets {
+		if i == ioc.MaxSlots-1 {
+			c.warnf(t.place, "target number %d fills the last discovery slot, which hangs Windows OFED hosts anywhere on an InfiniBand fabric; "+
+				"if there are any, remove a target and restart", ioc.MaxSlots)
+		}
 		if i == ioc.MaxSlots {
 			c.errorf(t.place, "there can be at most %d targets", ioc.MaxSlots)
 		}

@@ -359,7 +359,9 @@ func TestLimitsOfTheFile(t *testing.T) {
 	for i := range 255 {
 		fmt.Fprintf(&targets, "target \"t%d\" {}\n", i)
 	}
-	mustParse(t, targets.String())
+	if warnings := mustParse(t, targets.String()).Warnings.Strings(); !strings.Contains(strings.Join(warnings, "\n"), "hangs Windows OFED") {
+		t.Error("no warning of the last slot")
+	}
 	if _, err := parse(targets.String() + `target "more" {}`); err == nil || !strings.Contains(err.Error(), "at most 255") {
 		t.Errorf("too many targets: %v", err)
 	}

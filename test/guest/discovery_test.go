@@ -77,7 +77,7 @@ func TestIBStockToolsFindTargets(t *testing.T) {
 	expectListing := func(t *testing.T, targetBySlot ...int) string {
 		t.Helper()
 		got := ibsrpdm(t)
-		want := fmt.Sprintf("IO Unit Info: port LID: %04x port GID: %s %s max controllers: 0xff",
+		want := fmt.Sprintf("IO Unit Info: port LID: %04x port GID: %s %s max controllers: 0x10",
 			portNumber(t, "ib0", "lid"), portGID(t, "ib0"), changeID.FindString(got))
 		for i, n := range targetBySlot {
 			if n != 0 {
