@@ -52,6 +52,12 @@ func TestAloneIBPackage(t *testing.T) {
 	for i, path := range files {
 		data[path] = readStart(t, s.disk(i+1))
 	}
+	// A registration without APTPL outlives a stop, at which systemd would remove the runtime folder.
+	run(t, "sg_persist", "--out", "--register", "--param-sark=0xfe4ce", s.disk(0))
+	s.logOut()
+	root("systemctl stop srptd && systemctl start srptd")
+	s = logIn(t, stockLoginStrings(t, 1)[0])
+	wantText(t, run(t, "sg_persist", "--read-keys", s.disk(0)), "generation=0x1", "0xfe4ce")
 	s.logOut()
 
 	completions := shell(t, `. /usr/share/bash-completion/completions/srptd
