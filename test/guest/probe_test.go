@@ -23,7 +23,7 @@ var idleTime = flag.Duration("idle.duration", 0, "how long TestAllIdleHostAnswer
 func TestIBEndsHostThatVanishedWhileIdle(t *testing.T) {
 	d := startDaemon(t, oneDiskConfig(newImage(t, 8<<20)))
 	target := loginString(t, testGUID) + ",tl_retry_count=2"
-	holder := logIn(t, target)
+	holder := logInPatiently(t, target)
 	reserve6 := func(s *session) { run(t, "sg_raw", s.sg(0), "16", "00", "00", "00", "00", "00") }
 	reserve6(holder)
 	func() {
@@ -40,6 +40,8 @@ func TestIBEndsHostThatVanishedWhileIdle(t *testing.T) {
 		t.Logf("its channels ended after %v", time.Since(pulled).Round(time.Second))
 	}()
 	wantText(t, d.output(), "channel dropped")
+	// The host finds out at its next command, and logs in again. Its RESERVE no longer keeps another out.
+	run(t, "dd", "if="+holder.disk(0), "of=/dev/null", "iflag=direct", "count=1")
 	reserve6(logIn(t, target+",ch_count=1,initiator_ext=1"))
 }
 
