@@ -19,9 +19,8 @@ func (t *Task) hasPath() bool {
 // enqueueForPath is enqueue, unless it is t's turn already. Then t is running, and the caller must offer it.
 func (s *scheduler) enqueueForPath(t *Task) (running bool) {
 	l := &s.lanes[ioLane]
-	othersWait := l.queue.Ready()
 	l.push(t)
-	if othersWait || !l.ready() {
+	if !l.ready() || !l.queue.IsNext(&t.ticket) {
 		l.staff()
 		return false
 	}

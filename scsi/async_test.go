@@ -198,3 +198,33 @@ func TestThePathAllocatesNothing(t *testing.T) {
 		}
 	}
 }
+
+// A host's limit is divided between its nexuses, so one may have room again although none of its own tasks has ended.
+func TestANewTaskDoesNotTakeTheTurnOfOneThatWaits(t *testing.T) {
+	withRemote(t, func(t *testing.T, r remote, d *Disk, h host) {
+		sibling := hostID(2)
+		sibling.Peer = hostID(1).Peer
+		connect(t, sibling, d).begin(read10(0, 1))
+		endSiblings := r.take(t, async.Read)
+		var tasks []*result
+		for len(tasks) == len(r.requests) {
+			tasks = append(tasks, h.begin(read10(0, 4096)))
+		}
+		endSiblings(nil)
+		tasks = append(tasks, h.begin(read10(0, 1)))
+		r.wantRequests(t, len(tasks))
+		seen := map[*async.Request]bool{}
+		for range tasks {
+			seen[<-r.requests] = true
+		}
+		if len(seen) != len(tasks) {
+			t.Errorf("of %d tasks, %d reached the store", len(tasks), len(seen))
+		}
+		for request := range seen {
+			request.Done(nil)
+		}
+		for _, task := range tasks {
+			h.is(task, good)
+		}
+	})
+}

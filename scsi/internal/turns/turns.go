@@ -60,6 +60,10 @@ func (q *Queue[T]) Push(t *Ticket[T], work T, f *Flow[T], cost int64, urgent boo
 // Ready reports whether Pop has something to return.
 func (q *Queue[T]) Ready() bool { return len(q.ready) > 0 }
 
+// IsNext reports whether Pop would return t's work. Even in a queue that was not Ready
+// before t was pushed it may not, since the push can let earlier work of t's flow go.
+func (q *Queue[T]) IsNext(t *Ticket[T]) bool { return q.Ready() && q.ready[0].waiting.Front() == t }
+
 // Pop returns the work whose turn it is, which counts as running until Done.
 func (q *Queue[T]) Pop() T {
 	f := q.ready[0]
