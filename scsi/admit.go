@@ -52,6 +52,8 @@ func (t *Task) permit() error {
 		return c.unsupported()
 	case c.has(needsReady|usesMedium) && !v.ready() && !v.failsOver(): // a standby answers some of these
 		return sense.NotReady
+	case v.checkRange(t.blocks) != nil:
+		return sense.OutOfRange // the disk got a smaller store while the task waited
 	case c.has(writes) && v.ReadOnly, c.has(writes|arbitrates) && m.readOnly.Load():
 		return sense.WriteProtected
 	case c.has(writes) && v.Modes.SoftwareProtect:

@@ -180,3 +180,17 @@ func TestABrokenFreezeSaysSo(t *testing.T) {
 		}
 	}
 }
+
+func TestAHeldWriteIsCheckedAgainstTheStoreThatItReaches(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDisk(t, newModel(16), DiskOptions{})
+		h := connect(t, hostID(1), d)
+		f := freeze(t, d)
+		held := h.begin(write10(12, blocksOf(1, 1)))
+		if err := errors.Join(d.Detach(t.Context()), d.Attach(newModel(8))); err != nil {
+			t.Fatal(err)
+		}
+		thaw(f)
+		h.is(held, "05/21/00")
+	})
+}
