@@ -176,6 +176,7 @@ func (d *Disk) detach(ctx context.Context, first func()) error {
 		closing = a
 		if !a.detached {
 			d.editView(func(v *view) { v.medium = nil })
+			d.refuseHeldWrites()
 			a.detached = true
 			a.closeIfUnused()
 		}

@@ -194,3 +194,22 @@ func TestAHeldWriteIsCheckedAgainstTheStoreThatItReaches(t *testing.T) {
 		h.is(held, "05/21/00")
 	})
 }
+
+func TestAHeldWriteDoesNotOutlastTheOtherServersTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDisk(t, newModel(16), DiskOptions{Failover: &Failover{Server: 1, Size: 16 * 512}})
+		h := connect(t, hostID(1), d)
+		f := freeze(t, d)
+		held := h.begin(write10(0, blocksOf(1, 1)))
+		h.is(held, pending)
+		later := newModel(16)
+		if err := errors.Join(d.Detach(t.Context()), d.Attach(later)); err != nil {
+			t.Fatal(err)
+		}
+		thaw(f)
+		if later.cached[0] != 0 {
+			t.Error("the write landed on what the other server may have written since")
+		}
+		h.is(held, "02/04/0b")
+	})
+}
