@@ -5,10 +5,38 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
+
+// attachedLoops is shared because it is the dearest part of opening a file, and a server may open thousands at once.
+var attachedLoops = sharedListing{list: func() []string {
+	folders, _ := filepath.Glob("/sys/block/loop*/loop") // it fails only for a bad pattern
+	return folders
+}}
+
+// sharedListing answers all the callers that are waiting with one listing, which began after they asked.
+type sharedListing struct {
+	list  func() []string
+	begun atomic.Uint64 // counts listings
+
+	mu     sync.Mutex // held while listing; guards latest
+	latest []string
+}
+
+func (s *sharedListing) get() []string {
+	begunBefore := s.begun.Load()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.begun.Load() == begunBefore {
+		s.begun.Add(1)
+		s.latest = s.list()
+	}
+	return s.latest
+}
 
 // refuseLoopBacking fails if a loop device lies on file, unless both only read. A loop device takes no lock.
 func refuseLoopBacking(file *os.File, writable bool) error {
@@ -22,8 +50,7 @@ func refuseLoopBacking(file *os.File, writable bool) error {
 	}
 	hasOtherNames := ours.Sys().(*syscall.Stat_t).Nlink > 1
 
-	attached, _ := filepath.Glob("/sys/block/loop*/loop") // it fails only for a bad pattern
-	for _, folder := range attached {
+	for _, folder := range attachedLoops.get() {
 		device := sysfs(filepath.Dir(folder) + "/")
 		text, _ := os.ReadFile(folder + "/backing_file") // it may have been detached since
 		path := strings.TrimSuffix(string(text), "\n")
