@@ -23,7 +23,8 @@ func benchCommand() *cli.Command {
 		Usage:     "log in to a target from userspace and measure a disk",
 		ArgsUsage: "[STRING]",
 		Description: "Reports IOPS, throughput and latency. It only reads, unless --write is given. Ctrl-C ends the run early.\n" +
-			"Without STRING, it uses the local daemon's first target.\n" + loginStringHelp,
+			"Without STRING, it uses the local daemon's first target.\n" + loginStringHelp + "\n" +
+			"Example: srptd bench --depth 1 --duration 10s",
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "block-size", Aliases: []string{"b"}, Value: "4KiB", Usage: "the `SIZE` of each read or write"},
 			&cli.IntFlag{Name: "depth", Value: 32, Base: 10, Usage: "keep `N` commands in flight on each channel"},

@@ -16,8 +16,10 @@ func discoverCommand() *cli.Command {
 		Name:  "discover",
 		Usage: "list the SRP targets on the fabric, and log in to them",
 		Description: "Asks every InfiniBand port that claims device management, from every local port and in every partition.\n" +
-			"--lid and --gid ask one port, whatever it claims. RoCE needs --gid with the target's IPv6 address.",
+			"--lid and --gid ask one port, whatever it claims. RoCE needs --gid with the target's IPv6 address.\n" +
+			"Example: srptd discover --connect",
 		Flags: []cli.Flag{
+			ignoredConfigFlag(),
 			&cli.StringFlag{Name: "device", Aliases: []string{"d"}, Usage: "ask only from `DEVICE[:PORT]`"},
 			&cli.StringFlag{Name: "lid", Usage: "ask only the port with LID `N`, in decimal or in hex after 0x"},
 			&cli.StringFlag{Name: "gid", Usage: "ask only the port with this `GID`: an IPv6 address or 32 hex digits"},

@@ -28,6 +28,7 @@ func importFormat(name, file, usualPath string, read func(string, importer.Optio
 		Description: "Prints the configuration, and names on standard error whatever cannot be kept.\n" +
 			"Example: srptd import " + name + " " + usualPath + " >/etc/srptd/srptd.hcl.new",
 		Flags: []cli.Flag{
+			ignoredConfigFlag(),
 			&cli.StringFlag{Name: "ioc-guid", Usage: "keep the old target's `GUID`, which is in /sys/module/ib_srpt/parameters/srpt_service_guid"},
 		},
 		Before: needsArguments,

@@ -24,7 +24,8 @@ func probeCommand() *cli.Command {
 		Usage:     "log in to a target from userspace and list its disks",
 		ArgsUsage: "[STRING]",
 		Description: "Shows what the login negotiated and each disk, or why the login failed. Writes nothing.\n" +
-			"Without STRING, it tries each target of the local daemon.\n" + loginStringHelp,
+			"Without STRING, it tries each target of the local daemon.\n" + loginStringHelp + "\n" +
+			"Example: srptd probe --json",
 		Flags:  initiatorFlags(),
 		Action: probe,
 	}

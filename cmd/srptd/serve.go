@@ -32,7 +32,8 @@ func serveCommand() *cli.Command {
 			"A DISK is a file or a block device. By default DISKs are served on " + config.DefaultListener().String() + ", to every\n" +
 			"local user. Any other listener, or a block device, needs --allow.\n" +
 			"Once the daemon accepts logins it logs the login strings, then \"ready\".\n" +
-			"SIGHUP reloads the file. SIGTERM or SIGINT logs the hosts out, flushes the disks and exits.",
+			"SIGHUP reloads the file. SIGTERM or SIGINT logs the hosts out, flushes the disks and exits.\n" +
+			"Example: srptd serve --size 1G disk.img",
 		Flags: []cli.Flag{
 			configFlag(),
 			&cli.StringSliceFlag{Name: "listen", Usage: "take logins on `LISTENER`: ib, rdma://IP:PORT or tcp://IP:PORT"},

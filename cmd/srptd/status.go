@@ -19,7 +19,8 @@ func statusCommand() *cli.Command {
 		Name:  "status",
 		Usage: "show what the running daemon serves, and to whom",
 		Description: "Shows the listeners, the ports and whether hosts can discover them, the targets with their\n" +
-			"login strings, the disks, the sessions, the holds, and the logins that were refused most recently.",
+			"login strings, the disks, the sessions, the holds, and the logins that were refused most recently.\n" +
+			"Example: srptd status --json",
 		Flags: []cli.Flag{
 			daemonFlag(),
 			&cli.BoolFlag{Name: "json", Usage: "print JSON, which also has the counts of each channel"},

@@ -49,6 +49,11 @@ func daemonFlag() cli.Flag {
 	return &cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "use the daemon that runs from `FILE`", DefaultText: "the daemon that you started", TakesFile: true}
 }
 
+// ignoredConfigFlag is for a command that needs neither, so that a script can give -c to every command.
+func ignoredConfigFlag() cli.Flag {
+	return &cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "ignored, since this command needs no configuration `FILE`", TakesFile: true}
+}
+
 // commandIn returns the command that a line names, if any, and how many words name it, counting the program.
 func commandIn(app *cli.App, args []string) (command *cli.Command, words int) {
 	choices := app.Commands
