@@ -63,15 +63,17 @@ func Open(c *config.Config, o Options) (*History, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.adoptRemovedDisks(c)
+	if h.hasFile {
+		h.adoptRemovedDisks(c)
+	} else {
+		h.Attachments.Configure(nil) // its disks left with the command line that named them
+	}
 	return h, nil
 }
 
 // adoptRemovedDisks finds the disks that left reservations behind before there was a record of them.
+// It is not for a daemon that may share its state_dir.
 func (h *History) adoptRemovedDisks(c *config.Config) {
-	if !h.hasFile {
-		return // they may be another daemon's
-	}
 	configured := map[string]bool{}
 	for _, disk := range c.Disks {
 		configured[disk.NAA] = true
