@@ -9,8 +9,12 @@ import (
 	"github.com/srptd/srptd/internal/async"
 )
 
-// maxBatched bounds a transfer that a channel starts on its own thread, so that one command cannot keep it for long.
-const maxBatched = 1 << 20
+// These bound a transfer that a channel starts on its own thread, so that one command cannot keep it for long.
+// Beside a larger copy a hand-off costs little, and lets the channel move other data meanwhile.
+const (
+	maxBatchedDirect = 1 << 20
+	maxBatchedCopy   = 128 << 10
+)
 
 // AsyncPath is for this module's disks. A store that embeds a File is used through its other methods alone.
 func (f *File) AsyncPath(outer any) async.Path {
@@ -61,12 +65,14 @@ func (p filePath) Start(r *async.Request, batch *async.Batch) bool {
 
 func (p filePath) route(r *async.Request) async.Route {
 	switch {
-	case !p.f.isLocal() || r.Kind == async.Discard || r.Length > maxBatched:
+	case !p.f.isLocal() || r.Kind == async.Discard:
 		return async.Slow
-	case p.f.direct:
+	case p.f.direct && r.Length <= maxBatchedDirect:
 		return async.Direct
+	case !p.f.direct && r.Length <= maxBatchedCopy:
+		return async.Cached
 	}
-	return async.Cached
+	return async.Slow
 }
 
 // startFlush takes the turn to flush, which Finish gives back.

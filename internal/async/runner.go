@@ -18,6 +18,9 @@ const (
 	// A file that slept is left to its own thread for this many times as long, but for at most maxRest.
 	restFactor = 16
 	maxRest    = time.Second
+
+	// submitEvery lets the device start on a long group while the rest is being submitted.
+	submitEvery = 8
 )
 
 // runner is the part of a Batch that belongs to one goroutine, and stays with it if it is relieved.
@@ -75,7 +78,10 @@ func (r *runner) sleeps() int64 {
 // start leaves the cached writes until last, since they are what a frozen file system stops.
 func (r *runner) start(q *Queue, group []*Request) {
 	writes := group[:0]
-	for _, request := range q.admit(group) {
+	for i, request := range q.admit(group) {
+		if i > 0 && i%submitEvery == 0 {
+			r.exchange(q)
+		}
 		switch {
 		case request.route == Cached && request.Kind == Read:
 			r.copy(q, request)

@@ -28,6 +28,7 @@ type nap struct{ room, found int }
 
 func (c *conn) Poll(events []rdma.Event, wait bool) (int, error) {
 	room := min(len(events), C.BATCH)
+	wait = wait && len(c.finished) == 0
 	if err := c.sleeper.Yield(); err != nil {
 		c.fail(err)
 	}
@@ -100,7 +101,7 @@ func (c *conn) checked(result C.int) int {
 	return int(result)
 }
 
-// report turns completions into events.
+// report turns completions into events. One completion may stand for several works, and those that do not fit wait for the next call.
 func (c *conn) report(found int, events []rdma.Event) (count int) {
 	for i := range found {
 		done := &c.q.done[i]
@@ -115,13 +116,15 @@ func (c *conn) report(found int, events []rdma.Event) (count int) {
 			events[count] = rdma.Event{Msg: c.receives[start:end:end], Slot: slot}
 			count++
 		default:
-			if id := c.retire(uint32(done.wr_id)); id != 0 {
-				events[count] = rdma.Event{ID: id}
-				count++
-			}
+			c.retire(int(done.wr_id))
 		}
 	}
-	return count
+	reported := min(len(c.finished), len(events)-count)
+	for i, id := range c.finished[:reported] {
+		events[count+i] = rdma.Event{ID: id}
+	}
+	c.finished = c.finished[:copy(c.finished, c.finished[reported:])]
+	return count + reported
 }
 
 func (c *conn) arm() (ready bool) {

@@ -33,24 +33,21 @@ type sendQueue struct {
 	ring                       rdma.Segment
 	slotSize, nextSlot, unused int
 
-	// The ID of signalled work is an index into receipts.
-	receipts  []receipt
-	spare     []uint32
-	uncovered receipt
+	// posted is the work in the adapter's queue, which finishes in order. A work request's ID is its place here.
+	posted         []postedWork
+	oldest, newest int
+	unsignalled    int      // works since the last signalled one
+	finished       []uint64 // the user's IDs that Poll has yet to report
 }
 
-// receipt is what one completion stands for: its own work and the unsignalled work before it.
-type receipt struct {
-	id           uint64
-	works, sends int32
+type postedWork struct {
+	id     uint64
+	isSend bool
 }
 
 func (s *sendQueue) initSendQueue(depth int, ring rdma.Segment, slotSize int) {
 	s.room, s.ring, s.slotSize, s.unused = depth, ring, slotSize, len(ring.Bytes)/slotSize
-	s.receipts = make([]receipt, depth)
-	for i := range depth {
-		s.spare = append(s.spare, uint32(i))
-	}
+	s.posted, s.newest = make([]postedWork, depth), depth-1
 }
 
 func (c *conn) Send(msg []byte, id uint64) {
@@ -107,21 +104,19 @@ func (s *sendQueue) fill(batch []C.struct_work) int {
 	count := copy(batch, s.queued[s.head:s.head+s.postable()])
 	for i := range batch[:count] {
 		w := &batch[i]
-		s.uncovered.works++
-		if w.opcode == C.IBV_WR_SEND {
-			s.uncovered.sends++
-			if int(w.length) <= s.inline {
-				w.flags |= C.IBV_SEND_INLINE
-			}
+		isSend := w.opcode == C.IBV_WR_SEND
+		if isSend && int(w.length) <= s.inline {
+			w.flags |= C.IBV_SEND_INLINE
 		}
-		if w.id != 0 || s.signalAll || s.uncovered.works == signalEvery {
-			index := s.spare[len(s.spare)-1]
-			s.spare = s.spare[:len(s.spare)-1]
-			s.uncovered.id = uint64(w.id)
-			s.receipts[index], s.uncovered = s.uncovered, receipt{}
-			w.id = C.uint64_t(index)
+		s.unsignalled++
+		covered := isSend && reportedSendFollows(batch[i+1:count])
+		if w.id != 0 && !covered || s.signalAll || s.unsignalled == signalEvery {
 			w.flags |= C.IBV_SEND_SIGNALED
+			s.unsignalled = 0
 		}
+		s.newest = (s.newest + 1) % len(s.posted)
+		s.posted[s.newest] = postedWork{uint64(w.id), isSend}
+		w.id = C.uint64_t(s.newest)
 	}
 	s.room -= count
 	s.head += count
@@ -134,11 +129,28 @@ func (s *sendQueue) fill(batch []C.struct_work) int {
 	return count
 }
 
-// retire frees the room of a completion's work, and returns its user's ID.
-func (s *sendQueue) retire(index uint32) uint64 {
-	r := s.receipts[index]
-	s.spare = append(s.spare, index)
-	s.room += int(r.works)
-	s.unused += int(r.sends)
-	return r.id
+// reportedSendFollows reports whether the completion of a later Send can stand for the work before rest.
+// None can across a Read, which the peer may take its time over.
+func reportedSendFollows(rest []C.struct_work) bool {
+	for i := range rest {
+		if rest[i].opcode != C.IBV_WR_RDMA_WRITE {
+			return rest[i].opcode == C.IBV_WR_SEND && rest[i].id != 0
+		}
+	}
+	return false
+}
+
+// retire ends the work at this place in posted, and the unsignalled work before it.
+func (s *sendQueue) retire(place int) {
+	for last := false; !last; s.oldest = (s.oldest + 1) % len(s.posted) {
+		w := s.posted[s.oldest]
+		s.room++
+		if w.isSend {
+			s.unused++
+		}
+		if w.id != 0 {
+			s.finished = append(s.finished, w.id)
+		}
+		last = s.oldest == place
+	}
 }
