@@ -13,11 +13,12 @@ import (
 
 func (c *checker) disks(disks []decoded[Disk]) {
 	names, paths, serials, naas := firstPlaces[string]{}, firstPlaces[string]{}, firstPlaces[string]{}, firstPlaces[string]{}
-	euis := firstPlaces[string]{}
+	euis, images := firstPlaces[string]{}, firstPlaces[string]{}
 	for _, d := range disks {
 		c.name(d.origin, d.value.Name, names)
 		d.value.BlockSizeGiven = d.has("block_size")
 		c.disk(d.origin, d.value)
+		c.ceph(d.origin, &d.value, images)
 		if d.value.Failover {
 			c.failover(d.origin, &d.value)
 		}
@@ -58,15 +59,15 @@ func (c *checker) uniqueDerivedNAA(o origin, serial string, naas firstPlaces[str
 func (c *checker) disk(o origin, disk Disk) {
 	switch {
 	case o.anyWrong("type"):
-	case disk.Type == File && !o.has("path"):
+	case disk.Type == File && !o.has("path") && !o.has("image"):
 		c.errorf(o.place, `%s needs a path, or type = "memory" or "null"`, o.title)
 	case disk.Type == File:
 	case o.has("path"):
-		c.errorf(o.at("path"), "a %s disk has no path", disk.Type)
-	case !o.has("size"):
+		c.errorf(o.at("path"), "%s has no path", aDisk(disk.Type))
+	case !o.has("size") && disk.Type != RBD:
 		c.errorf(o.place, "a %s disk needs a size", disk.Type)
 	case disk.Direct == Yes:
-		c.errorf(o.at("direct"), "direct is for files and block devices, not a %s disk", disk.Type)
+		c.errorf(o.at("direct"), "direct is for files and block devices, not %s", aDisk(disk.Type))
 	}
 	if err := c.config.checkDiskPath(disk.Path, c.isConfigFile[disk.Path]); err != nil {
 		c.errorf(o.at("path"), "path: %v", err)
@@ -80,6 +81,13 @@ func (c *checker) disk(o origin, disk Disk) {
 	if warning := disk.pathWarning(); warning != "" {
 		c.warnf(o.at("path"), "%s", warning)
 	}
+}
+
+func aDisk(ofType string) string {
+	if ofType == RBD {
+		return "an rbd disk"
+	}
+	return "a " + ofType + " disk"
 }
 
 // CheckDiskPath refuses one of the daemon's own files, which hosts would overwrite. It goes by the names alone.

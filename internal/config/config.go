@@ -103,6 +103,7 @@ const (
 	File   = "file" // or a block device
 	Memory = "memory"
 	Null   = "null"
+	RBD    = "rbd"
 )
 
 // Disk is a store and how hosts see it. Empty identity fields take their defaults.
@@ -120,6 +121,8 @@ type Disk struct {
 
 	PhysicalBlockSize int // 0: as the storage says
 	Rotational        Choice
+
+	Ceph Ceph // for RBD
 
 	Failover bool
 	Server   uint8 // with Failover, the server_id

@@ -51,8 +51,14 @@ var ipListenerKeys = []key[Listener]{
 var diskKeys = []key[Disk]{
 	field("path", pathValue(parsePath), func(d *Disk) *string { return &d.Path }).
 		help("the file or block device at `PATH`"),
-	field("type", quotedValue(oneOf(File, Memory, Null)), func(d *Disk) *string { return &d.Type }).
-		help("`TYPE` is file or, with a size and no path, memory or null"),
+	field("type", quotedValue(oneOf(File, Memory, Null, RBD)), func(d *Disk) *string { return &d.Type }).
+		help("`TYPE` is file; rbd, with an image; or, with a size, memory or null"),
+	field("image", quotedValue(parseImage), func(d *Disk) *string { return &d.Ceph.Image }).
+		help("the Ceph `IMAGE`, as POOL/[NAMESPACE/]NAME[@SNAPSHOT]"),
+	field("ceph_config", pathValue(parsePath), func(d *Disk) *string { return &d.Ceph.Config }).
+		help("the `FILE` that describes the Ceph cluster, if not /etc/ceph/ceph.conf"),
+	field("ceph_user", quotedValue(parseCephUser), func(d *Disk) *string { return &d.Ceph.User }).
+		help("the Ceph `USER`, if not admin"),
 	field("size", bareOrQuoted(ParseSize), func(d *Disk) *int64 { return &d.Size }).
 		help("create or grow a sparse file to `SIZE`, like 100G"),
 	field("block_size", bareOrQuoted(parseBlockSize), func(d *Disk) *int { return &d.BlockSize }).

@@ -61,6 +61,9 @@ func describeChanges(before, after *config.Config) changes {
 func (c *changes) disk(owner string, before, after config.Disk) {
 	c.setting(owner, "type", before.Type, after.Type)
 	c.setting(owner, "path", cmp.Or(before.Path, "none"), cmp.Or(after.Path, "none"))
+	c.setting(owner, "image", cmp.Or(before.Ceph.Image, "none"), cmp.Or(after.Ceph.Image, "none"))
+	c.setting(owner, "ceph_config", cmp.Or(before.Ceph.Config, "none"), cmp.Or(after.Ceph.Config, "none"))
+	c.setting(owner, "ceph_user", cmp.Or(before.Ceph.User, "none"), cmp.Or(after.Ceph.User, "none"))
 	c.setting(owner, "block_size", before.BlockSize, after.BlockSize)
 	c.setting(owner, "physical_block_size", orDefault(before.PhysicalBlockSize), orDefault(after.PhysicalBlockSize))
 	c.setting(owner, "rotational", before.Rotational, after.Rotational)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/daemon/disk"
 	"github.com/srptd/srptd/internal/daemon/storage"
 )
@@ -81,7 +82,7 @@ func (p *diskPlan) servedEarly() bool { return p.action == create && p.before ==
 func (d *Daemon) waitForEarlierDisk(p *diskPlan) error {
 	earlier := d.closing.withStore(p.found.ID)
 	if err := d.wait(earlier.call); errors.Is(err, storage.ErrNoAnswer) {
-		return fmt.Errorf("%s still has I/O from when it was disk %q: %w", p.config.Path, earlier.name, err)
+		return fmt.Errorf("%s still has I/O from when it was disk %q: %w", p.config.Location(), earlier.name, err)
 	}
 	return nil // a failed flush has been logged
 }
@@ -94,6 +95,13 @@ func (d *Daemon) open(p *diskPlan) error {
 	if err := d.wait(s.Opening()); err != nil {
 		d.closing.addStore(p.found.ID, p.config.Name, s.Abandon())
 		return err
+	}
+	if p.config.Type == config.RBD { // only an open image can be measured
+		var err error
+		if p.found.Size, err = s.Measure(d.stopping, d.storeTimeout); err != nil {
+			d.closing.addStore(p.found.ID, p.config.Name, s.Abandon())
+			return err
+		}
 	}
 	p.opened = s
 	return nil

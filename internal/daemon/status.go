@@ -117,7 +117,7 @@ func useByInitiator(served srp.Status) map[srp.RuleName]initiatorUse {
 func diskStatus(c config.Disk, now disk.Status) control.Disk {
 	stats := now.Stats
 	status := control.Disk{
-		Name: c.Name, Type: c.Type, Path: c.Path, State: string(now.State), Ready: now.Problem == nil, ALUAState: now.AccessState, Problem: textOf(now.Trouble()),
+		Name: c.Name, Type: c.Type, Path: c.Location(), State: string(now.State), Ready: now.Problem == nil, ALUAState: now.AccessState, Problem: textOf(now.Trouble()),
 		IO: now.IO, Size: stats.Size, BlockSize: c.BlockSize, ReadOnly: c.ReadOnly, Serial: c.Serial, NAA: c.ReportedNAA(), EUI: c.EUI,
 		Work: control.Work{BytesRead: stats.Read.Bytes, BytesWritten: stats.Write.Bytes}, OldestCommandSeconds: stats.Oldest.Seconds(), Conflicts: stats.Conflicts, Frozen: stats.Frozen,
 	}

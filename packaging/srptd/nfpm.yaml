@@ -17,7 +17,7 @@ depends:
   - librdmacm1
   - ibverbs-providers
 recommends: [rdma-core]
-suggests: [srptd-dkms]
+suggests: [librbd1, srptd-dkms]
 contents:
   - { src: bin/srptd, dst: /usr/bin/srptd, file_info: { mode: 0755 } }
   - { src: packaging/srptd/srptd.hcl, dst: /etc/srptd/srptd.hcl, type: config }

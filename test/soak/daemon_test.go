@@ -63,6 +63,7 @@ func waitFor(t *testing.T, what string, done func() bool) {
 type daemon struct {
 	t       *testing.T
 	dir     string
+	binary  string
 	wrapper []string // a command that runs it, such as prlimit
 
 	cmd     *exec.Cmd
@@ -74,7 +75,7 @@ type daemon struct {
 
 func newDaemon(t *testing.T) *daemon {
 	check(t, build())
-	d := &daemon{t: t, dir: t.TempDir()}
+	d := &daemon{t: t, dir: t.TempDir(), binary: binaryPath}
 	d.configure("", "")
 	t.Cleanup(func() {
 		if d.cmd == nil {
@@ -127,7 +128,7 @@ target "main" {
 }
 
 func (d *daemon) command(verb string) *exec.Cmd {
-	args := append(d.wrapper, binaryPath, verb, "-c", d.path("srptd.hcl"))
+	args := append(d.wrapper, d.binary, verb, "-c", d.path("srptd.hcl"))
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env = []string{"HOME=" + d.dir, "XDG_RUNTIME_DIR=" + d.dir}
 	return cmd

@@ -117,6 +117,9 @@ func (d *Disk) attacher(c config.Disk) func(storage.Backing) error {
 		if err := d.history.Serving(c); err != nil {
 			return err
 		}
+		if growing, ok := b.(interface{ WatchSize(grown func()) }); ok {
+			growing.WatchSize(func() { d.Resize() })
+		}
 		return d.unit.Attach(b)
 	}
 }

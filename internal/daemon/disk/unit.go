@@ -25,7 +25,9 @@ func SameUnit(a, b config.Disk) bool {
 }
 
 // SameOpening reports whether a store that was opened for a suits b too, if their paths lead to the same place.
-func SameOpening(a, b config.Disk) bool { return a.Type == b.Type && a.Direct == b.Direct }
+func SameOpening(a, b config.Disk) bool {
+	return a.Type == b.Type && a.Direct == b.Direct && a.Ceph == b.Ceph
+}
 
 // settingsOf is what can change while hosts use the disk.
 func settingsOf(c config.Disk) scsi.Settings {

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"errors"
 	"fmt"
 
 	"golang.org/x/sys/unix"
@@ -8,6 +9,7 @@ import (
 	"github.com/srptd/srptd/internal/attachment"
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/daemon/storage"
+	"github.com/srptd/srptd/internal/rbd"
 )
 
 // MayCreate refuses a blank file to a disk that has lost its own. It calls no storage.
@@ -16,13 +18,19 @@ func (h *History) MayCreate(c config.Disk, dryRun bool) error {
 	if !h.hasFile {
 		return nil
 	}
-	return h.Attachments.MayCreate(c.NAA, c.Path, dryRun)
+	return h.Attachments.MayCreate(c.NAA, c.Location(), dryRun)
 }
 
 // Guard returns an opener that creates a file only if it may, and once that is on record.
 func (h *History) Guard(open storage.Opener) storage.Opener {
 	return func(c config.Disk, size int64) (storage.Backing, error) {
-		if c.Type == config.File && size > 0 {
+		if c.Type == config.RBD {
+			existing, err := open(c, 0)
+			if !errors.Is(err, rbd.ErrNoImage) {
+				return existing, err
+			}
+		}
+		if (c.Type == config.File || c.Type == config.RBD) && size > 0 {
 			if err := h.MayCreate(c, false); err != nil {
 				return nil, err
 			}

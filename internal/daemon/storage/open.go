@@ -29,6 +29,8 @@ func OpenBacking(c config.Disk, size int64) (Backing, error) {
 		return store.NewNull(size), nil
 	case config.Memory:
 		return store.NewMemory(size)
+	case config.RBD:
+		return openImage(c, size)
 	}
 	return store.Open(c.Path, store.FileOptions{
 		Size: size, ReadOnly: c.ReadOnly, BlockSize: c.BlockSize,
@@ -39,7 +41,7 @@ func OpenBacking(c config.Disk, size int64) (Backing, error) {
 // Open begins to open a disk's store, and creates its file if need be.
 // Growth cannot be undone, so it is left for later, unless the file is too small to be a disk at all.
 func (p *Pool) Open(open Opener, c config.Disk) *Store {
-	s := &Store{pool: p, place: p.PlaceOf(c.Path)}
+	s := &Store{pool: p, place: p.placeOfDisk(c)}
 	s.start(func() error { return s.open(open, c) })
 	return s
 }
@@ -47,7 +49,7 @@ func (p *Pool) Open(open Opener, c config.Disk) *Store {
 // OpenExisting is Open, after the earlier calls, for a file or device that is known. It creates and grows nothing.
 func (p *Pool) OpenExisting(open Opener, c config.Disk, id ID, earlier ...*Call) *Store {
 	c.Size = 0
-	s := &Store{pool: p, place: p.PlaceOf(c.Path)}
+	s := &Store{pool: p, place: p.placeOfDisk(c)}
 	s.start(func() error {
 		if err := s.open(open, c); err != nil {
 			return err
@@ -64,7 +66,7 @@ func (p *Pool) OpenExisting(open Opener, c config.Disk, id ID, earlier ...*Call)
 // OpenAsItIs is Open, after the earlier calls, for whatever is at the path. It creates and grows nothing.
 func (p *Pool) OpenAsItIs(open Opener, c config.Disk, earlier ...*Call) *Store {
 	c.Size = 0
-	s := &Store{pool: p, place: p.PlaceOf(c.Path)}
+	s := &Store{pool: p, place: p.placeOfDisk(c)}
 	s.start(func() error { return s.open(open, c) }, earlier...)
 	return s
 }
@@ -80,7 +82,9 @@ func (s *Store) open(open Opener, c config.Disk) error {
 	}
 	s.backing, s.restore = backing, restore
 	s.io.Store(new(describeIO(backing, c)))
-	if info, err := os.Stat(c.Path); err == nil {
+	if c.Type == config.RBD {
+		s.id.Store(new(idOfImage(c)))
+	} else if info, err := os.Stat(c.Path); err == nil {
 		s.id.Store(new(idOf(info)))
 	}
 	return nil

@@ -14,15 +14,18 @@ import (
 	"github.com/srptd/srptd/internal/config"
 )
 
-// ID is the same for every name of a file or device, and zero for other stores.
-type ID struct{ device, inode uint64 }
+// ID is the same for every name of a file or device. For a Ceph image it is the name, and for other stores zero.
+type ID struct {
+	device, inode  uint64
+	cluster, image string
+}
 
 func idOf(info fs.FileInfo) ID {
 	stat := info.Sys().(*syscall.Stat_t)
 	if info.Mode()&fs.ModeDevice != 0 {
 		return ID{device: uint64(stat.Rdev)}
 	}
-	return ID{uint64(stat.Dev), stat.Ino}
+	return ID{device: uint64(stat.Dev), inode: stat.Ino}
 }
 
 // Found is what a path leads to. It is zero if there is nothing.
@@ -48,6 +51,9 @@ func (f Found) WithDefaults(c config.Disk) config.Disk {
 
 // Look sees what is at a disk's path, and foresees why it would not open.
 func Look(all *config.Config, c config.Disk) (Found, error) {
+	if c.Type == config.RBD {
+		return Found{ID: idOfImage(c)}, nil
+	}
 	if c.Type != config.File {
 		return Found{}, nil
 	}
@@ -77,6 +83,9 @@ var (
 
 // CheckPath returns ErrPathGone or ErrPathReplaced, wrapped, if it can tell that path does not lead to id.
 func CheckPath(path string, id ID) error {
+	if id.image != "" {
+		return nil
+	}
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):

@@ -1,0 +1,57 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+	"unicode"
+
+	"github.com/srptd/srptd/internal/rbd"
+)
+
+// Ceph says where an RBD disk is.
+type Ceph struct {
+	Image, Config, User string
+
+	Gateway string // the daemon derives it from its seed
+}
+
+// Location is the disk's path or image, if it has either.
+func (d Disk) Location() string { return cmp.Or(d.Path, d.Ceph.Image) }
+
+func parseImage(text string) (string, error) {
+	_, err := rbd.ParseName(text)
+	return text, err
+}
+
+func parseCephUser(text string) (string, error) {
+	user := strings.TrimPrefix(text, "client.")
+	if user == "" || strings.ContainsFunc(user, unicode.IsSpace) || strings.ContainsFunc(user, unicode.IsControl) {
+		return "", errors.New(`write a Ceph user's name, like "srptd"`)
+	}
+	return user, nil
+}
+
+// ceph gives an RBD disk its defaults, and keeps its keys from other disks.
+func (c *checker) ceph(o origin, d *Disk, images firstPlaces[string]) {
+	if d.Type != RBD {
+		for _, key := range []string{"image", "ceph_config", "ceph_user"} {
+			if o.has(key) && !o.anyWrong("type") {
+				c.errorf(o.at(key), `%s needs type = "rbd"`, key)
+			}
+		}
+		return
+	}
+	d.Ceph.Config, d.Ceph.User = cmp.Or(d.Ceph.Config, "/etc/ceph/ceph.conf"), cmp.Or(d.Ceph.User, "admin")
+	switch {
+	case !o.has("image"):
+		c.errorf(o.place, `an rbd disk needs an image, like "rbd/vm1"`)
+	case o.anyWrong("image"):
+	case strings.Contains(d.Ceph.Image, "@") && !d.ReadOnly:
+		c.errorf(o.at("image"), "a snapshot cannot be written, so it needs read_only = true")
+	case d.ReadOnly && o.has("size") && !d.Failover:
+		c.errorf(o.at("size"), "a read-only image is neither created nor grown, so leave size out")
+	default:
+		c.unique(o, "image", d.Ceph.Image+" of "+d.Ceph.Config, images)
+	}
+}

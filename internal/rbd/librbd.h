@@ -1,0 +1,77 @@
+// The functions of librbd and librados that srptd calls. They are declared here so that it builds without Ceph's headers.
+// For each, dl_NAME calls NAME in the loaded library.
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/types.h>
+
+typedef struct { char *name, *value; int source; } rbd_option;
+typedef int (*rbd_extent_callback)(uint64_t, size_t, int, void *);
+typedef int (*rbd_progress_callback)(uint64_t, uint64_t, void *);
+
+#define CEPH_FUNCTIONS(F) \
+	F(int, rados_create, (void **c, const char *user), (c, user)) \
+	F(int, rados_conf_read_file, (void *c, const char *path), (c, path)) \
+	F(int, rados_conf_set, (void *c, const char *key, const char *value), (c, key, value)) \
+	F(int, rados_connect, (void *c), (c)) \
+	F(void, rados_shutdown, (void *c), (c)) \
+	F(uint64_t, rados_get_instance_id, (void *c), (c)) \
+	F(int, rados_wait_for_latest_osdmap, (void *c), (c)) \
+	F(int, rados_blocklist_add, (void *c, char *address, uint32_t seconds), (c, address, seconds)) \
+	F(int, rados_break_lock, (void *io, const char *object, const char *name, const char *client, const char *cookie), (io, object, name, client, cookie)) \
+	F(int, rados_ioctx_create, (void *c, const char *pool, void **io), (c, pool, io)) \
+	F(void, rados_ioctx_destroy, (void *io), (io)) \
+	F(void, rados_ioctx_set_namespace, (void *io, const char *name), (io, name)) \
+	F(void, rados_set_pool_full_try, (void *io), (io)) \
+	F(int, rados_read, (void *io, const char *object, void *data, size_t n, uint64_t at), (io, object, data, n, at)) \
+	F(uint64_t, rados_get_last_version, (void *io), (io)) \
+	F(void *, rados_create_write_op, (void), ()) \
+	F(void, rados_release_write_op, (void *op), (op)) \
+	F(void, rados_write_op_create, (void *op, int exclusive, const char *category), (op, exclusive, category)) \
+	F(void, rados_write_op_assert_version, (void *op, uint64_t version), (op, version)) \
+	F(void, rados_write_op_write_full, (void *op, const void *data, size_t n), (op, data, n)) \
+	F(int, rados_write_op_operate, (void *op, void *io, const char *object, void *time, int flags), (op, io, object, time, flags)) \
+	F(int, rbd_create, (void *io, const char *name, uint64_t size, int *order), (io, name, size, order)) \
+	F(int, rbd_open, (void *io, const char *name, void **i, const char *snapshot), (io, name, i, snapshot)) \
+	F(int, rbd_close, (void *i), (i)) \
+	F(int, rbd_get_id, (void *i, char *id, size_t n), (i, id, n)) \
+	F(int, rbd_get_size, (void *i, uint64_t *size), (i, size)) \
+	F(int, rbd_get_features, (void *i, uint64_t *features), (i, features)) \
+	F(int, rbd_resize2, (void *i, uint64_t size, bool shrink, rbd_progress_callback f, void *arg), (i, size, shrink, f, arg)) \
+	F(int, rbd_config_image_list, (void *i, rbd_option *options, int *n), (i, options, n)) \
+	F(void, rbd_config_image_list_cleanup, (rbd_option *options, int n), (options, n)) \
+	F(ssize_t, rbd_list_lockers, \
+		(void *i, int *exclusive, char *tag, size_t *tn, char *clients, size_t *cn, char *cookies, size_t *kn, char *addresses, size_t *an), \
+		(i, exclusive, tag, tn, clients, cn, cookies, kn, addresses, an)) \
+	F(int, rbd_lock_acquire, (void *i, int mode), (i, mode)) \
+	F(int, rbd_diff_iterate2, \
+		(void *i, const char *since, uint64_t at, uint64_t n, uint8_t parent, uint8_t whole, rbd_extent_callback f, void *arg), \
+		(i, since, at, n, parent, whole, f, arg)) \
+	F(int, rbd_set_image_notification, (void *i, int fd, int type), (i, fd, type)) \
+	F(int, rbd_poll_io_events, (void *i, void **completions, int n), (i, completions, n)) \
+	F(int, rbd_aio_create_completion, (void *arg, void *callback, void **c), (arg, callback, c)) \
+	F(void *, rbd_aio_get_arg, (void *c), (c)) \
+	F(ssize_t, rbd_aio_get_return_value, (void *c), (c)) \
+	F(void, rbd_aio_release, (void *c), (c)) \
+	F(int, rbd_aio_readv, (void *i, const void *vector, int n, uint64_t at, void *c), (i, vector, n, at, c)) \
+	F(int, rbd_aio_writev, (void *i, const void *vector, int n, uint64_t at, void *c), (i, vector, n, at, c)) \
+	F(int, rbd_aio_write_zeroes, (void *i, uint64_t at, size_t n, void *c, int flags, int op_flags), (i, at, n, c, flags, op_flags)) \
+	F(int, rbd_aio_flush, (void *i, void *c), (i, c))
+
+#define DECLARE(result, name, parameters, arguments) result dl_##name parameters;
+CEPH_FUNCTIONS(DECLARE)
+
+// Returns NULL, or an error that the caller frees.
+char *ceph_load(void);
+
+enum { CEPH_READ, CEPH_WRITE, CEPH_DISCARD, CEPH_FLUSH };
+enum { CEPH_MAX_EVENTS = 64 };
+typedef struct { uintptr_t tag; int64_t result; } ceph_event;
+typedef struct { uint64_t start, end; } ceph_extent;
+
+int ceph_start(void *image, int kind, uintptr_t tag, uintptr_t vector, int count, uint64_t offset, uint64_t length);
+int ceph_poll(void *image, ceph_event *events);
+int ceph_grow(void *image, uint64_t size);
+// Finds the first run of data in a range. If there is none, it starts at the range's end.
+int ceph_first_extent(void *image, uint64_t offset, uint64_t length, ceph_extent *first);
