@@ -18,7 +18,7 @@ apidiff  := $(TOOLS)/apidiff-$(apidiff_version)/apidiff
 
 build    = go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/srptd ./cmd/srptd
 need    := test/lab/need
-codecs  := $(wildcard ./mad ./ioc ./dm ./scsi ./internal/iu ./internal/login ./internal/rdma/iwarp)
+codecs  := ./mad ./ioc ./dm ./scsi/... ./internal/iu ./internal/login ./internal/rdma/iwarp
 scripts  = $(shell git grep -lE --untracked '^.(!/bin/(ba)?sh| shellcheck shell=)' -- ':!*.md' ':!*.go')
 
 .PHONY: build install run demo deb lint test test-api test-alerts test-unit test-big-endian test-install test-lab bench fuzz clean cgo-packages
@@ -66,10 +66,10 @@ test-unit: cgo-packages
 	@$(need) qemu-utils
 	go test -race ./...
 
-# Catches a mix-up of host and wire byte order. The test left out needs pwritev2, which qemu-user lacks.
+# Catches a mix-up of host and wire byte order. The tests left out need pwritev2 and io_uring, which qemu-user lacks.
 test-big-endian:
 	@$(need) qemu-user
-	CGO_ENABLED=0 GOARCH=s390x go test -short -skip TestVerify/inline -exec qemu-s390x $(codecs)
+	CGO_ENABLED=0 GOARCH=s390x go test -short -skip 'TestVerify/inline|TestThePathAllocatesNothing' -exec qemu-s390x $(codecs)
 
 test-install:
 	test/install

@@ -170,7 +170,7 @@ func TestAFileThatSleepsIsLeftToItsThread(t *testing.T) {
 		}
 		result := f.start(Write, []byte("a"), Cached, l.Batch)
 		l.turn()
-		_ = <-result
+		want(t, result, nil)
 	}
 	f.restUntil.Add(int64(time.Hour))
 	before := f.copies.Load()

@@ -186,7 +186,9 @@ func TestAloneIBStaleDeviceUnderMultipath(t *testing.T) {
 	s := logIn(t, loginString(t, testGUID)+",ch_count=1")
 	path := s.disk(0)
 	shell(t, "start_multipath")
-	t.Cleanup(func() { shell(t, "multipathd shutdown; dmsetup message mpatha 0 fail_if_no_path; wait_for dmsetup remove mpatha") })
+	t.Cleanup(func() {
+		shell(t, "multipathd shutdown; dmsetup message mpatha 0 fail_if_no_path; wait_for dmsetup remove mpatha")
+	})
 	if errors := d.snapshot().Disks[0].Errors; errors != 0 {
 		t.Errorf("a login, udev and multipathd made %d errors", errors)
 	}
