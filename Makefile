@@ -21,7 +21,7 @@ need    := test/lab/need
 codecs  := ./mad ./ioc ./dm ./scsi/... ./internal/iu ./internal/login ./internal/rdma/iwarp
 scripts  = $(shell git grep -lE --untracked '^.(!/bin/(ba)?sh| shellcheck shell=)' -- ':!*.md' ':!*.go')
 
-.PHONY: build install run demo deb lint test test-api test-alerts test-unit test-big-endian test-install test-lab bench fuzz clean cgo-packages
+.PHONY: build install run demo deb lint test test-api test-alerts test-unit test-big-endian test-install test-ceph test-lab bench fuzz clean cgo-packages
 .PHONY: soak soak-crash soak-hang soak-model soak-builtin soak-idle soak-lab
 
 # With CGO_ENABLED=0 it needs no C library, and has only the built-in transport.
@@ -53,7 +53,7 @@ lint: cgo-packages $(golangci)
 	$(golangci) run
 	shellcheck $(scripts)
 
-test: test-api test-alerts test-unit test-big-endian test-install test-lab
+test: test-api test-alerts test-unit test-big-endian test-install test-ceph test-lab
 
 # With RELEASE=FOLDER it records the API of the release that is checked out there.
 test-api: $(apidiff)
@@ -73,6 +73,9 @@ test-big-endian:
 
 test-install:
 	test/install
+
+test-ceph: cgo-packages
+	test/ceph/run
 
 test-lab:
 	test/lab/run
