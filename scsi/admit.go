@@ -44,7 +44,7 @@ func (t *Task) permit() error {
 		}
 	}
 	switch {
-	case m.device.stale() && (c.has(usesMedium) || c.lane == changeLane):
+	case m.device.stale() && (c.has(usesMedium) || c.lane == changeLane || c.lane == forwardLane):
 		return sense.NotReady // a copy has come this way, or the disk got a new file after the command arrived
 	case m.disk.shared.Conflicts(&m.member, c.accessFor(t.CDB)):
 		return sense.ReservationConflict

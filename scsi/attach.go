@@ -50,8 +50,8 @@ func (a *attachment) isClosed() bool {
 	}
 }
 
-// Attach gives a NOT READY disk a store. With the first, it loads the saved reservations and modes. If those
-// are damaged or the store does not suit, the disk stays NOT READY and s is still the caller's.
+// Attach gives a NOT READY disk a store. With the first, or each if it has a [Cluster], it loads the saved reservations and modes.
+// If those are damaged or the store does not suit, the disk stays NOT READY and s is still the caller's.
 func (d *Disk) Attach(s store.Store) error {
 	a := &attachment{Medium: medium.New(s, d.log), closed: make(chan struct{})}
 	a.HasPeer = d.view.Load().failsOver()
@@ -65,11 +65,9 @@ func (d *Disk) Attach(s store.Store) error {
 	}
 	var before storeHistory
 	d.tasks.locked(func() { before = d.stores })
-	var loaded shared.Values
-	if before.latest == nil {
-		if loaded, err = d.keeper.Load(); err != nil {
-			return err
-		}
+	restore, err := d.loadSaved(before.latest == nil)
+	if err != nil {
+		return err
 	}
 
 	d.tasks.locked(func() {
@@ -81,21 +79,36 @@ func (d *Disk) Attach(s store.Store) error {
 			if err = d.checkHolds(capacity, now.capacity); err != nil {
 				return
 			}
-			capacity = now.capacity
+			if d.followsStore() {
+				d.growTo(capacity)
+			} else {
+				capacity = now.capacity
+			}
 		} else {
 			d.shared.Announce(sense.BecameReady)
 			d.shared.Announce(sense.CapacityChanged)
 		}
 		d.stores.latest = a
-		if before.latest == nil {
-			d.commit(shared.Change{Values: loaded}, nil)
-		}
+		restore()
 		d.editView(func(v *view) {
 			v.medium, v.capacity = a, capacity
 			v.adoptGeometry()
 		})
 	})
 	return err
+}
+
+// loadSaved reads what the disk must know before it takes a store. restore makes that take effect, and needs the lock.
+func (d *Disk) loadSaved(firstStore bool) (restore func(), err error) {
+	switch {
+	case d.cluster != nil:
+		state, err := d.loadClusterState()
+		return func() { d.adopt(state) }, err
+	case firstStore:
+		values, err := d.keeper.Load()
+		return func() { d.commit(shared.Change{Values: values}, nil) }, err
+	}
+	return func() {}, nil
 }
 
 func (d *Disk) measure(a *attachment) (blocks uint64, err error) {
@@ -109,7 +122,7 @@ func (d *Disk) measure(a *attachment) (blocks uint64, err error) {
 	return uint64(size) / uint64(d.blockSize), nil
 }
 
-// Resize asks the store for its size, and tells the hosts if it has grown. A disk never shrinks, and one with [Failover] keeps its size.
+// Resize asks the store for its size, and tells the hosts if it has grown. A disk never shrinks, and one with [Failover] but no [Cluster] keeps its size.
 func (d *Disk) Resize() error {
 	before := d.view.Load()
 	blocks, measured, err := d.measureAttached()
@@ -118,7 +131,7 @@ func (d *Disk) Resize() error {
 		return err
 	case blocks < before.capacity:
 		return fmt.Errorf("the store has shrunk from %d blocks to %d", before.capacity, blocks)
-	case !before.failsOver():
+	case d.followsStore():
 		d.tasks.locked(func() { d.growTo(blocks) })
 	}
 	return nil

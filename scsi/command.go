@@ -73,6 +73,9 @@ func (c *command) accessFor(cdb []byte) reservation.Access {
 // mayNotBlock reports whether c is worth trying on the submitter's goroutine.
 func (c *command) mayNotBlock() bool { return c.lane == noLane || c.try != nil }
 
+// waitsElsewhere reports whether c may be stuck on another disk or server, and so must not keep the store open.
+func (c *command) waitsElsewhere() bool { return c.lane == copyLane || c.lane == forwardLane }
+
 func (c *command) unsupported() error {
 	if c.has(hasAction) {
 		return sense.BadField(serviceAction)
@@ -96,6 +99,19 @@ func newCommandTable(rows []command) *commandTable {
 		table[c.opcode()] = append(table[c.opcode()], c)
 	}
 	return table
+}
+
+// edited returns a copy of the table, with edit applied to each row.
+func (table *commandTable) edited(edit func(*command)) *commandTable {
+	other := new(commandTable)
+	for opcode, family := range table {
+		for _, c := range family {
+			c = new(*c)
+			edit(c)
+			other[opcode] = append(other[opcode], c)
+		}
+	}
+	return other
 }
 
 // find returns the command that cdb asks for, and has room for.

@@ -56,9 +56,10 @@ type Disk struct {
 	// These never change.
 	identity  inquiry.Identity
 	blockSize int
-	commands  *commandTable // for the commands that list it, which cannot name it without a cycle
+	commands  *commandTable
 	log       *diskLog
-	own       *mapping // for the tasks that no host sent
+	own       *mapping       // for the tasks that no host sent
+	cluster   *clusterMember // nil without a Cluster
 
 	keeper saved.Keeper // used by the first Attach, and then only by the change lane
 	view   atomic.Pointer[view]

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/srptd/srptd/scsi/internal/alua"
+	"github.com/srptd/srptd/scsi/internal/cluster"
 	"github.com/srptd/srptd/scsi/internal/reservation"
 	"github.com/srptd/srptd/scsi/internal/sense"
 	"github.com/srptd/srptd/store"
@@ -18,12 +19,17 @@ import (
 //	   ▲                           │                                 │
 //	   └────── transitioning ◀─────┴──────── Transition, Detach ─────┘
 //
-// The servers never talk, so all that hosts see comes from the options and none of it from the store. The disk
-// has no persistent reservations, no mode parameter that a host can change, and never promises that unmapped blocks read as zeros.
+// A standby has no store, so what hosts see comes from the options, and no host can change a mode parameter.
+// Without a Cluster the servers never talk: the disk has no persistent reservations, and never promises that unmapped blocks read as zeros.
 // ALUA fences nothing: the caller must see to it that only one server has the store.
 type Failover struct {
 	Server uint8 // from 1, and different on each server: its port group, and the high byte of its relative port numbers
 	Size   int64 // the capacity in bytes, whatever more the store has
+
+	// Cluster, if set, is for servers that all reach the very same store. The disk then grows with that store,
+	// and hosts see Geometry, which must be the store's.
+	Cluster  Cluster
+	Geometry store.Geometry
 }
 
 // failover is the part of a view that a disk has with the Failover option.
@@ -47,6 +53,9 @@ func (d *Disk) setUpFailover(v *view, o DiskOptions) error {
 		return errors.New("a disk with failover has no reservations to keep")
 	}
 	v.failover.server, v.capacity, v.geometry = f.Server, uint64(f.Size)/uint64(d.blockSize), commonGeometry
+	if f.Cluster != nil {
+		d.cluster, d.commands, v.geometry = &clusterMember{Cluster: f.Cluster, state: cluster.Empty()}, clusterCommands, f.Geometry
+	}
 	d.shared.SetAccess(alua.Standby)
 	return nil
 }
@@ -65,9 +74,9 @@ func (v *view) accessState() alua.State {
 	return alua.Active
 }
 
-// refusesAsUnshared is true of persistent reservations. The other server would not know of them, so a fence would be no fence.
+// refusesAsUnshared is true of persistent reservations without a Cluster. The other server would not know of them, so a fence would be no fence.
 func (v *view) refusesAsUnshared(c *command) bool {
-	return v.failsOver() && c.access == reservation.Persistent
+	return v.failsOver() && c.access == reservation.Persistent && c.lane != forwardLane
 }
 
 // checkAccessState refuses what a disk with failover cannot do now, or ever.
@@ -76,10 +85,14 @@ func (t *Task) checkAccessState() error {
 	if v.refusesAsUnshared(t.command) {
 		return sense.InvalidOpcode
 	}
-	if state := v.accessState(); state != alua.Active && (t.role != hostCommand || !state.Allows(t.CDB)) {
-		return state.Condition()
+	state := v.accessState()
+	switch {
+	case state == alua.Active, t.role == hostCommand && state.Allows(t.CDB):
+		return nil
+	case t.command.lane == forwardLane && state != alua.Unavailable:
+		return nil
 	}
-	return nil
+	return state.Condition()
 }
 
 // Transition shows hosts that a disk with [Failover] is changing its state, until end is called.
@@ -109,6 +122,9 @@ func (d *Disk) GrowFailover(size int64) error {
 	}
 	return err
 }
+
+// followsStore reports whether the disk's capacity is its store's.
+func (d *Disk) followsStore() bool { return d.cluster != nil || !d.view.Load().failsOver() }
 
 func (d *Disk) checkHolds(storeBlocks, wanted uint64) error {
 	if size := uint64(d.blockSize); storeBlocks < wanted {

@@ -14,7 +14,8 @@ const (
 	noLane laneID = iota // the command never blocks
 	ioLane
 	copyLane
-	changeLane // one worker, for all that changes reservations or modes
+	changeLane  // one worker, for all that changes reservations or modes
+	forwardLane // one worker, for the commands that go to a cluster's owner
 	lanes
 )
 
@@ -37,6 +38,7 @@ func (s *scheduler) initLanes() {
 	s.lanes[ioLane] = lane{limit: ioWorkers, usesThreads: true}
 	s.lanes[copyLane] = lane{limit: copyWorkers}
 	s.lanes[changeLane] = lane{limit: 1}
+	s.lanes[forwardLane] = lane{limit: 1}
 	for id := range s.lanes {
 		s.lanes[id].work = func() { s.work(&s.lanes[id]) }
 	}

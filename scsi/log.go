@@ -2,10 +2,14 @@ package scsi
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
+
+	"github.com/srptd/srptd/scsi/internal/reservation"
+	"github.com/srptd/srptd/scsi/internal/sense"
 )
 
 // diskLog limits the lines that a host can cause at will.
@@ -32,6 +36,17 @@ func (l *diskLog) Failed(message string, cause error) {
 
 // Broken implements medium.Log.
 func (l *diskLog) Broken(message string, cause error) { l.logger.Error(message, "error", cause) }
+
+// reservedOut logs a PERSISTENT RESERVE OUT if it has taken the keys of others.
+func (l *diskLog) reservedOut(q reservation.Request, effects reservation.Effects) {
+	switch effects.ToRemoved {
+	case sense.RegistrationsPreempted:
+		l.fenced("a host preempted a key", "peer", q.Nexus.Peer, "key", fmt.Sprintf("%#x", q.Key),
+			"preempted", fmt.Sprintf("%#x", q.ActionKey), "abort", effects.AbortRemoved)
+	case sense.ReservationsPreempted:
+		l.fenced("a host cleared all reservations", "peer", q.Nexus.Peer, "key", fmt.Sprintf("%#x", q.Key))
+	}
+}
 
 func (l *diskLog) fenced(message string, fields ...any) {
 	if l.fencing.Allow() {

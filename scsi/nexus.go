@@ -160,8 +160,12 @@ func (n *Nexus) Submit(t *Task) (finished bool) {
 		n.Receive(t)
 	}
 	t.reset(n)
+	table := commands
+	if t.mapping != nil {
+		table = t.disk().commands
+	}
 	var refusal error
-	t.command, refusal = commands.find(t.CDB)
+	t.command, refusal = table.find(t.CDB)
 	if t.mapping != nil && t.mapping.device.watched != nil {
 		return t.submitWatched(refusal)
 	}

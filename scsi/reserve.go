@@ -1,8 +1,6 @@
 package scsi
 
 import (
-	"fmt"
-
 	"github.com/srptd/srptd/scsi/internal/field"
 	"github.com/srptd/srptd/scsi/internal/reservation"
 	"github.com/srptd/srptd/scsi/internal/sense"
@@ -31,7 +29,8 @@ func reserveIn(report func(*reservation.State) []byte) func(*Task) error {
 }
 
 func reportCapabilities(t *Task) error {
-	return t.reply(t.view.Reservations.ReportCapabilities(t.disk().canSave()), allocationLength10)
+	d := t.disk()
+	return t.reply(t.view.Reservations.ReportCapabilities(d.canSave() || d.cluster != nil), allocationLength10)
 }
 
 func (d *Disk) canSave() bool { return d.keeper.Durable != nil }
@@ -49,13 +48,7 @@ func reserveOut(t *Task) error {
 	if err := t.change(shared.Change{Values: shared.Values{Reservations: after, Modes: t.view.Modes}, Effects: effects, By: &q.Nexus}); err != nil {
 		return err
 	}
-	switch effects.ToRemoved {
-	case sense.RegistrationsPreempted:
-		m.disk.log.fenced("a host preempted a key", "peer", q.Nexus.Peer, "key", fmt.Sprintf("%#x", q.Key),
-			"preempted", fmt.Sprintf("%#x", q.ActionKey), "abort", effects.AbortRemoved)
-	case sense.ReservationsPreempted:
-		m.disk.log.fenced("a host cleared all reservations", "peer", q.Nexus.Peer, "key", fmt.Sprintf("%#x", q.Key))
-	}
+	m.disk.log.reservedOut(q, effects)
 	if effects.AbortRemoved {
 		return errAwaitFence
 	}

@@ -34,8 +34,8 @@ var (
 	allTypes        = []reservation.Type{1, 3, 5, 6, 7, 8}
 )
 
-// cluster returns three hosts of one disk. The first two have registered keys 1 and 2.
-func cluster(t *testing.T) (a, b, c host) {
+// registeredPair returns three hosts of one disk. The first two have registered keys 1 and 2.
+func registeredPair(t *testing.T) (a, b, c host) {
 	d := newDisk(t, newModel(8), DiskOptions{})
 	a, b, c = connect(t, hostID(1), d), connect(t, hostID(2), d), connect(t, hostID(3), d)
 	a.must(register(0, 1))
@@ -78,7 +78,7 @@ func TestAccessUnderEveryType(t *testing.T) {
 		7: {"rw", "rw", "r"},
 		8: {"rw", "rw", ""},
 	} {
-		a, b, c := cluster(t)
+		a, b, c := registeredPair(t)
 		a.must(reserving(1, kind))
 		if got := [3]string{a.can(), b.can(), c.can()}; got != want {
 			t.Errorf("type %d: %q, want %q", kind, got, want)
@@ -92,7 +92,7 @@ func TestAccessUnderEveryType(t *testing.T) {
 func TestReleaseAndUnregister(t *testing.T) {
 	for i, kind := range allTypes {
 		for _, end := range []call{releasing(1, kind), register(1, 0)} {
-			a, b, c := cluster(t)
+			a, b, c := registeredPair(t)
 			all, unregisters := kind >= 7, end.cdb[1] == 0
 			a.must(reserving(1, kind))
 			a.must(reserving(1, kind))
@@ -121,7 +121,7 @@ func TestReleaseAndUnregister(t *testing.T) {
 }
 
 func TestRegistration(t *testing.T) {
-	a, b, c := cluster(t)
+	a, b, c := registeredPair(t)
 	a.expect(register(0, 5), conflict)
 	a.expect(reserving(2, 1), conflict)
 	c.expect(register(1, 5), conflict)
@@ -179,7 +179,7 @@ func TestWhoARegistrationCovers(t *testing.T) {
 
 func TestPreempt(t *testing.T) {
 	for _, kind := range allTypes {
-		a, b, c := cluster(t)
+		a, b, c := registeredPair(t)
 		c.must(register(0, 3))
 		a.must(reserving(1, kind))
 		b.expect(preempting(2, 9, kind), conflict)
@@ -302,7 +302,7 @@ func TestReserve6(t *testing.T) {
 		})
 	}
 
-	a, b, c := cluster(t)
+	a, b, c := registeredPair(t)
 	a.expect(reserve6, conflict)
 	a.must(reserving(1, 1))
 	a.must(reserve6) // and nothing happens

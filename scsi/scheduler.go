@@ -135,10 +135,10 @@ func (s *scheduler) start(t *Task) {
 	}
 }
 
-// beginRun keeps the store open for t. A copy reaches it only through tasks of its own, and may be stuck on another disk.
+// beginRun keeps the store open for t.
 func (s *scheduler) beginRun(t *Task) {
 	s.set.Run(&t.entry)
-	if t.view.ready() && t.command.lane != copyLane {
+	if t.view.ready() && !t.command.waitsElsewhere() {
 		t.using = t.view.medium
 		t.using.users++
 	}

@@ -71,6 +71,17 @@ func unpack(bits uint8, flags []*bool) error {
 
 var errInconsistent = errors.New("the contents contradict each other")
 
+// EncodeReservations returns r in the format that has all of it, for servers that share it.
+func EncodeReservations(r *reservation.State) ([]byte, error) {
+	return volatileFormat.encode(shared.Values{Reservations: r})
+}
+
+// DecodeReservations undoes EncodeReservations.
+func DecodeReservations(state []byte) (*reservation.State, error) {
+	v, err := volatileFormat.decode(state)
+	return v.Reservations, err
+}
+
 func (f format) encode(v shared.Values) ([]byte, error) {
 	r := v.Reservations
 	if f == durableFormat && !r.APTPL {

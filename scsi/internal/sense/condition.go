@@ -74,6 +74,8 @@ const (
 	UnreachableCopyTarget  Condition = 0x0a_08_04
 	CopyTargetNotReachable Condition = 0x0a_0d_02
 
+	CommunicationTimeOut Condition = 0x0b_08_01
+
 	Miscompare Condition = 0x0e_1d_00
 )
 
