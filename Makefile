@@ -3,6 +3,7 @@ VERSION  ?= $(shell git describe --tags --match 'v*' 2>/dev/null || git log -1 -
 FUZZTIME ?= 10m
 export RAPID_SEED ?= 1
 SOAK_ROUNDS      ?= 200
+SOAK_CEPH_ROUNDS ?= 100
 SOAK_STEPS       ?= 200000
 SOAK_MINUTES     ?= 30
 SOAK_LAB_MINUTES ?= 10
@@ -22,7 +23,7 @@ codecs  := ./mad ./ioc ./dm ./scsi/... ./internal/iu ./internal/login ./internal
 scripts  = $(shell git grep -lE --untracked '^.(!/bin/(ba)?sh| shellcheck shell=)' -- ':!*.md' ':!*.go')
 
 .PHONY: build install run demo deb lint test test-api test-alerts test-unit test-big-endian test-install test-ceph test-lab bench fuzz clean cgo-packages
-.PHONY: soak soak-crash soak-hang soak-model soak-builtin soak-idle soak-lab
+.PHONY: soak soak-crash soak-hang soak-model soak-builtin soak-ceph soak-idle soak-lab
 
 # With CGO_ENABLED=0 it needs no C library, and has only the built-in transport.
 build: $(if $(filter 0,$(CGO_ENABLED)),,cgo-packages)
@@ -94,7 +95,7 @@ fuzz: cgo-packages
 	done
 
 # The long forms of tests that are short in "make test": see docs/reliability.md.
-soak: soak-crash soak-hang soak-model soak-builtin soak-idle soak-lab
+soak: soak-crash soak-hang soak-model soak-builtin soak-ceph soak-idle soak-lab
 
 long_test := go test -count 1 -v -timeout 0
 
@@ -109,6 +110,10 @@ soak-model: cgo-packages
 
 soak-builtin:
 	$(long_test) ./test/soak -run '^TestSoak$$' -soak.duration $(SOAK_MINUTES)m -soak.pause 10ms
+
+soak-ceph: cgo-packages
+	test/ceph/run -v -timeout 0 -run '^TestCephFailover$$' -ceph.rounds $(SOAK_CEPH_ROUNDS)
+	test/ceph/run -v -run '^TestCephScale$$' -ceph.images 200
 
 soak-idle:
 	test/lab/run TestAllIdleHostAnswersProbes -idle.duration 70s

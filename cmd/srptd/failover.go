@@ -24,7 +24,8 @@ func promoteCommand() *cli.Command {
 		Usage:     "make this server the active one for disks that have failover",
 		UsageText: "srptd promote [-c FILE] [--json] DISK...",
 		Description: "Opens each disk's store and turns it active. It never creates a file, and refuses one that is too small.\n" +
-			"ALUA fences nothing: first demote the disks on the other server, or make sure that it is dead.\n\n" +
+			"ALUA fences nothing: first demote the disks on the other server, or make sure that it is dead.\n" +
+			"An rbd disk needs neither: its owner hands it over, and it then stays on this gateway.\n\n" +
 			"Example: srptd promote vm1 vm2",
 		Flags:  []cli.Flag{daemonFlag(), &cli.BoolFlag{Name: "json", Usage: "print JSON"}},
 		Action: promote,
@@ -36,7 +37,8 @@ func demoteCommand() *cli.Command {
 		Name:      "demote",
 		Usage:     "put disks that have failover in standby on this server",
 		UsageText: "srptd demote [-c FILE] [--after-crash] [--json] DISK...",
-		Description: "Drains, flushes and closes each disk's store. It succeeds only once no write can still land.\n\n" +
+		Description: "Drains, flushes and closes each disk's store. It succeeds only once no write can still land.\n" +
+			"An rbd disk goes to another gateway, and is no longer kept on this one.\n\n" +
 			"Example: srptd demote vm1 vm2",
 		Flags: []cli.Flag{
 			daemonFlag(),
@@ -131,7 +133,7 @@ func failoverDisksInFile(c *cli.Context) ([]config.Disk, error) {
 	if err != nil {
 		return nil, err
 	}
-	disks := slices.DeleteFunc(file.Disks, func(d config.Disk) bool { return !d.Failover })
+	disks := slices.DeleteFunc(file.Disks, func(d config.Disk) bool { return !d.Failover && d.Type != config.RBD })
 	return named(disks, diskNames(c), func(d config.Disk) string { return d.Name })
 }
 

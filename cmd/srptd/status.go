@@ -123,7 +123,7 @@ func diskTable(s control.Status) table {
 		store := pickText(d.Path == "" || d.Path == d.Name, d.Type, d.Path)
 		state := pickText(d.Ready, pickText(d.ReadOnly, "read-only", "ready"), "NOT READY: "+d.Problem)
 		if d.ALUAState != "" {
-			state = d.ALUAState + pickText(d.Ready, "", ": "+d.Problem)
+			state = d.ALUAState + ownerText(d.Owner) + pickText(d.Ready, "", ": "+d.Problem)
 		}
 		if d.Frozen {
 			state += ", frozen"
@@ -131,10 +131,20 @@ func diskTable(s control.Status) table {
 		if d.Ready && d.Problem != "" {
 			state += ", BUT " + d.Problem
 		}
-		t.add(d.Name, store, d.IO, config.FormatSize(d.Size), cmp.Or(d.NAA, "eui."+d.EUI),
+		t.add(d.Name, store, d.IO, config.FormatSize(d.Size), cmp.Or(d.NAA, pickText(d.EUI == "", "", "eui."+d.EUI)),
 			config.FormatSize(int64(d.BytesRead)), config.FormatSize(int64(d.BytesWritten)), d.Errors, d.Conflicts, state)
 	}
 	return t
+}
+
+func ownerText(server *uint8) string {
+	switch {
+	case server == nil:
+		return ""
+	case *server == 0:
+		return ", no owner known"
+	}
+	return fmt.Sprintf(", owned by server %d", *server)
 }
 
 func sessionTable(s control.Status) table {

@@ -68,6 +68,18 @@ func (r *Registry) nameOf(naa string) string {
 	return naa
 }
 
+// NAAOf is empty unless a disk of that name was in the configuration when it was last recorded.
+func (r *Registry) NAAOf(name string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for naa, disk := range r.disks {
+		if disk.Name == name && disk.Retired == 0 {
+			return naa
+		}
+	}
+	return ""
+}
+
 // Configure lists all the disks that are now in the configuration. Any other is retired. It waits for the save.
 func (r *Registry) Configure(disks []Disk) {
 	r.change(func() (changed bool) {

@@ -10,11 +10,10 @@ import (
 )
 
 // Ceph says where an RBD disk is.
-type Ceph struct {
-	Image, Config, User string
+type Ceph struct{ Image, Config, User string }
 
-	Gateway string // the daemon derives it from its seed
-}
+// Unidentified is true of an RBD disk until a daemon has read its identity from Ceph. Hosts do not see it meanwhile.
+func (d Disk) Unidentified() bool { return d.Type == RBD && d.Found.ID == "" }
 
 // Location is the disk's path or image, if it has either.
 func (d Disk) Location() string { return cmp.Or(d.Path, d.Ceph.Image) }
@@ -35,7 +34,7 @@ func parseCephUser(text string) (string, error) {
 // ceph gives an RBD disk its defaults, and keeps its keys from other disks.
 func (c *checker) ceph(o origin, d *Disk, images firstPlaces[string]) {
 	if d.Type != RBD {
-		for _, key := range []string{"image", "ceph_config", "ceph_user"} {
+		for _, key := range []string{"image", "ceph_config", "ceph_user", "prefer_server"} {
 			if o.has(key) && !o.anyWrong("type") {
 				c.errorf(o.at(key), `%s needs type = "rbd"`, key)
 			}
@@ -43,13 +42,20 @@ func (c *checker) ceph(o origin, d *Disk, images firstPlaces[string]) {
 		return
 	}
 	d.Ceph.Config, d.Ceph.User = cmp.Or(d.Ceph.Config, "/etc/ceph/ceph.conf"), cmp.Or(d.Ceph.User, "admin")
+	if d.Failover {
+		c.errorf(o.at("failover"), "an rbd disk fails over by itself, so leave failover out")
+	}
+	if d.WriteCache && o.has("write_cache") {
+		c.errorf(o.at("write_cache"), "an rbd disk has no write cache")
+	}
+	d.Server, d.Failover, d.WriteCache = cmp.Or(c.config.ServerID, 1), false, false
 	switch {
 	case !o.has("image"):
 		c.errorf(o.place, `an rbd disk needs an image, like "rbd/vm1"`)
 	case o.anyWrong("image"):
 	case strings.Contains(d.Ceph.Image, "@") && !d.ReadOnly:
 		c.errorf(o.at("image"), "a snapshot cannot be written, so it needs read_only = true")
-	case d.ReadOnly && o.has("size") && !d.Failover:
+	case d.ReadOnly && o.has("size"):
 		c.errorf(o.at("size"), "a read-only image is neither created nor grown, so leave size out")
 	default:
 		c.unique(o, "image", d.Ceph.Image+" of "+d.Ceph.Config, images)

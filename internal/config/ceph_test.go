@@ -27,6 +27,9 @@ func TestCephDisk(t *testing.T) {
 func TestBadCephDisks(t *testing.T) {
 	for keys, want := range map[string]string{
 		`type = "rbd"`:                                                            "needs an image",
+		`path = "/a"; prefer_server = 1`:                                          `prefer_server needs type = "rbd"`,
+		`type = "rbd"; image = "p/i"; failover = true`:                            "fails over by itself",
+		`type = "rbd"; image = "p/i"; write_cache = true`:                         "has no write cache",
 		`image = "p/i"`:                                                           `image needs type = "rbd"`,
 		`type = "rbd"; image = "i"`:                                               "write POOL/",
 		`type = "rbd"; image = "p/i@s"`:                                           "needs read_only = true",

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/srptd/srptd/internal/limits"
+	"github.com/srptd/srptd/internal/rbd"
 )
 
 const (
@@ -122,10 +123,13 @@ type Disk struct {
 	PhysicalBlockSize int // 0: as the storage says
 	Rotational        Choice
 
-	Ceph Ceph // for RBD
+	// These are for RBD.
+	Ceph         Ceph
+	PreferServer uint8
+	Found        rbd.Found // set by the daemon, along with the identity and Failover
 
 	Failover bool
-	Server   uint8 // with Failover, the server_id
+	Server   uint8 // with Failover or RBD, the server_id
 
 	BlockSizeGiven bool // BlockSize is not just the default
 

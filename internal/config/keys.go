@@ -59,6 +59,8 @@ var diskKeys = []key[Disk]{
 		help("the `FILE` that describes the Ceph cluster, if not /etc/ceph/ceph.conf"),
 	field("ceph_user", quotedValue(parseCephUser), func(d *Disk) *string { return &d.Ceph.User }).
 		help("the Ceph `USER`, if not admin"),
+	field("prefer_server", bareOrQuoted(parseServerID), func(d *Disk) *uint8 { return &d.PreferServer }).
+		help("the server_id, `ID`, of the gateway that should own an rbd disk"),
 	field("size", bareOrQuoted(ParseSize), func(d *Disk) *int64 { return &d.Size }).
 		help("create or grow a sparse file to `SIZE`, like 100G"),
 	field("block_size", bareOrQuoted(parseBlockSize), func(d *Disk) *int { return &d.BlockSize }).

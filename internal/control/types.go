@@ -100,6 +100,7 @@ type Disk struct {
 	State     string `json:"state"`
 	Ready     bool   `json:"ready"`
 	ALUAState string `json:"alua_state,omitempty"` // only with failover
+	Owner     *uint8 `json:"owner,omitempty"`      // only for an rbd disk: the server_id of its gateway, or 0 if none is known
 	Problem   string `json:"problem,omitempty"`
 	IO        string `json:"io,omitempty"` // "io_uring", "threads" or "inline"
 	Size      int64  `json:"size"`

@@ -64,6 +64,7 @@ func (c *changes) disk(owner string, before, after config.Disk) {
 	c.setting(owner, "image", cmp.Or(before.Ceph.Image, "none"), cmp.Or(after.Ceph.Image, "none"))
 	c.setting(owner, "ceph_config", cmp.Or(before.Ceph.Config, "none"), cmp.Or(after.Ceph.Config, "none"))
 	c.setting(owner, "ceph_user", cmp.Or(before.Ceph.User, "none"), cmp.Or(after.Ceph.User, "none"))
+	c.setting(owner, "prefer_server", orDefault(int(before.PreferServer)), orDefault(int(after.PreferServer)))
 	c.setting(owner, "block_size", before.BlockSize, after.BlockSize)
 	c.setting(owner, "physical_block_size", orDefault(before.PhysicalBlockSize), orDefault(after.PhysicalBlockSize))
 	c.setting(owner, "rotational", before.Rotational, after.Rotational)
@@ -71,8 +72,11 @@ func (c *changes) disk(owner string, before, after config.Disk) {
 	c.setting(owner, "direct", before.Direct, after.Direct)
 	c.setting(owner, "write_cache", before.WriteCache, after.WriteCache)
 	c.setting(owner, "unmap", before.Unmap, after.Unmap)
-	c.setting(owner, "failover", before.Failover, after.Failover)
 	c.rate(owner, before.Rate, after.Rate)
+	if before.Unidentified() || after.Unidentified() {
+		return
+	}
+	c.setting(owner, "failover", before.Failover, after.Failover)
 	c.setting(owner, "serial", before.Serial, after.Serial)
 	c.setting(owner, "naa", before.ReportedNAA(), after.ReportedNAA())
 	c.setting(owner, "eui", before.EUI, after.EUI)

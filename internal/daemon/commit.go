@@ -71,8 +71,9 @@ func (d *Daemon) commit(tx *transaction) {
 	d.srp.SetDiskRates(diskRates(c, tx.next.disks))
 	doze.SetPolling(!c.NoPolling)
 	d.current.Store(&tx.next)
-	d.recordDisks(tx)
+	d.recordDisks(c, func(i int) error { return tx.plans[i].problem })
 	d.finishDisks(tx)
+	d.joinImages(tx)
 	d.report(tx)
 	d.watchMissingDisks(tx)
 	for _, warning := range tx.warnings {

@@ -17,6 +17,7 @@ import (
 	"github.com/srptd/srptd/internal/daemon/disk"
 	"github.com/srptd/srptd/internal/daemon/history"
 	"github.com/srptd/srptd/internal/daemon/storage"
+	"github.com/srptd/srptd/internal/rbd"
 	"github.com/srptd/srptd/internal/volatile"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/srp"
@@ -50,6 +51,7 @@ type Daemon struct {
 	pool       *storage.Pool // makes every call to storage
 	closing    *closing
 	history    *history.History
+	gateways   *gateways
 
 	stopping      context.Context
 	stop          context.CancelFunc
@@ -70,6 +72,7 @@ type Daemon struct {
 type environment struct {
 	listen       func(address string) (fabric.Listener, error)
 	openStore    storage.Opener
+	connectCeph  func(rbd.Pool) (rbd.Client, error)
 	bootID       func() (string, error)
 	storeTimeout time.Duration // how long storage may be silent in a start or a reload
 	briefTimeout time.Duration // likewise, for storage that the change may not be about
@@ -83,7 +86,7 @@ type environment struct {
 
 func realEnvironment() environment {
 	return environment{
-		listen: fabric.Listen, openStore: storage.OpenBacking, bootID: volatile.BootID,
+		listen: fabric.Listen, openStore: storage.OpenBacking, connectCeph: rbd.Connect, bootID: volatile.BootID,
 		storeTimeout: 20 * time.Second, briefTimeout: 2 * time.Second,
 		inspectionWait: time.Second, troubleInterval: 30 * time.Second, stallLimit: 30 * time.Second, lookInterval: time.Second, busyAfterWrite: time.Minute,
 	}
@@ -155,6 +158,7 @@ func start(ctx context.Context, c *config.Config, o Options, env environment) (_
 		MaxIULength: srp.MaxIULength, Credits: srp.Credits, ReadDepth: srp.ReadDepth, MaxTransfer: scsi.MaxTransfer,
 	}})
 	d.current.Store(&state{config: &config.Config{}})
+	d.gateways = d.newGateways()
 	events := d.watchHardware()
 
 	d.changing.Lock()
@@ -167,11 +171,12 @@ func start(ctx context.Context, c *config.Config, o Options, env environment) (_
 	}
 	go d.followHardware(events)
 	go d.logTroubles()
+	go d.tendImages()
 	go d.control.Serve(d)
 	return d, nil
 }
 
-// Shutdown logs the hosts out, then flushes and closes the disks. It returns when ctx
+// Shutdown hands Ceph images to other gateways, logs the hosts out, then flushes and closes the disks. It returns when ctx
 // ends, whatever the stores are doing, and names those that may have lost data.
 func (d *Daemon) Shutdown(ctx context.Context) error {
 	d.notify("STOPPING=1")
@@ -184,6 +189,8 @@ func (d *Daemon) Shutdown(ctx context.Context) error {
 	now := d.state()
 	d.advertiser.Close()
 	now.metrics.close()
+	d.gateways.handOver(ctx)
+	defer func() { d.waitToUndo(d.gateways.keepFor(nil)) }()
 
 	// One hung store must leave time to flush the others.
 	logout := ctx

@@ -58,6 +58,8 @@ func (d *Daemon) beginMoves(request control.Move) (moves []*move, err error) {
 		switch {
 		case disks[name] == nil:
 			return nil, fmt.Errorf("there is no disk %q%s", name, config.Suggestion(name, slices.Sorted(maps.Keys(disks))))
+		case disks[name].Config().Unidentified():
+			return nil, fmt.Errorf("disk %q: %w", name, notReady(disks[name].Status()))
 		case !disks[name].Config().Failover:
 			return nil, fmt.Errorf("disk %q does not have failover = true", name)
 		}
@@ -65,6 +67,10 @@ func (d *Daemon) beginMoves(request control.Move) (moves []*move, err error) {
 	}
 	d.closing.forgetEnded()
 	for _, m := range moves {
+		if m.Seat() != nil {
+			m.call = d.moveImage(m.Seat(), request.Promote)
+			continue
+		}
 		if request.Promote {
 			m.call, m.err = m.Promote(d.openStore)
 			continue
@@ -82,6 +88,12 @@ func (d *Daemon) beginMoves(request control.Move) (moves []*move, err error) {
 func (d *Daemon) finishMove(m *move, promote bool) (warning error) {
 	if m.err == nil {
 		m.err = d.wait(m.call)
+	}
+	if seat := m.Seat(); seat != nil {
+		if promote && m.err == nil && seat.Unreached() {
+			return errors.New("no host is logged in to it here, so it will go back to a gateway that they reach until one is")
+		}
+		return nil
 	}
 	// Without a cache every acknowledged write is stored already, so a store that fails as it closes has lost none.
 	if closed := m.call.Ended(); !promote && closed && !m.Config().WriteCache {

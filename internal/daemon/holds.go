@@ -26,11 +26,12 @@ func (d *Daemon) openHistory(given *config.Config) (*history.History, error) {
 }
 
 // recordDisks tells the registry which disks are in the configuration, as a change is committed.
-func (d *Daemon) recordDisks(tx *transaction) {
-	d.history.Attachments.Configure(convert(tx.plans, func(p *diskPlan) attachment.Disk {
-		c := p.config
-		return attachment.Disk{NAA: c.NAA, Name: c.Name, WriteCache: c.WriteCache, FileLost: errors.Is(p.problem, attachment.ErrFileLost)}
-	}))
+func (d *Daemon) recordDisks(all *config.Config, problemOf func(index int) error) {
+	disks := make([]attachment.Disk, len(all.Disks))
+	for i, c := range all.Disks {
+		disks[i] = attachment.Disk{NAA: c.NAA, Name: c.Name, WriteCache: c.WriteCache, FileLost: errors.Is(problemOf(i), attachment.ErrFileLost)}
+	}
+	d.history.Attachments.Configure(disks)
 }
 
 func holdStatuses(c *config.Config, holds []attachment.Hold) []control.Hold {

@@ -13,12 +13,12 @@ import (
 )
 
 // Identify returns c's disks with the serials and IDs that a daemon gives them, and writes nothing.
-// If it cannot read the seed, it says why, and leaves as they are the disks that have no serial of their own.
+// Only a daemon knows those of an RBD disk. If it cannot read the seed, it says why, and leaves as they are the disks that have no serial of their own.
 func Identify(c *config.Config) ([]config.Disk, error) {
 	s, err := readSeed(c.StateDir)
 	disks := slices.Clone(c.Disks)
 	for i, disk := range disks {
-		if err == nil || disk.Serial != "" {
+		if disk.Type != config.RBD && (err == nil || disk.Serial != "") {
 			disks[i] = s.identify(disk)
 		}
 	}
@@ -49,10 +49,10 @@ func LUNsOfOtherDisks(given *config.Config, target, initiator, disk string) (num
 		return nil, err
 	}
 	t := c.Targets[slices.IndexFunc(c.Targets, func(t config.Target) bool { return t.Name == target })]
-	naa := c.Disks[slices.IndexFunc(c.Disks, func(d config.Disk) bool { return d.Name == disk })].NAA
+	named := c.Disks[slices.IndexFunc(c.Disks, func(d config.Disk) bool { return d.Name == disk })]
 	portID, inBlock := iu.NewPortID(*t.IDExt, t.IOCGUID).String(), map[attachment.Nexus]bool{}
 	for _, m := range meanings {
-		if m.Nexus.Target != portID || m.NAA == naa {
+		if m.Nexus.Target != portID || m.NAA == named.NAA || named.Unidentified() && m.Disk == disk {
 			continue
 		}
 		if _, known := inBlock[m.Nexus]; !known {

@@ -108,8 +108,5 @@ func (s seed) identify(d config.Disk) config.Disk {
 	if d.NAA == "" {
 		d.NAA = d.DefaultNAA()
 	}
-	if d.Type == config.RBD {
-		d.Ceph.Gateway = hex.EncodeToString(s.derive("gateway", "")[:16])
-	}
 	return d
 }

@@ -21,6 +21,8 @@ func (d *Daemon) checkNotInUse(plans []*diskPlan) error {
 		for _, old := range p.replaced {
 			what := "store"
 			switch {
+			case old.config.Unidentified():
+				continue // no host has seen it
 			case !disk.SameIdentity(old.config, p.config):
 				what = "identity"
 			case old.store == nil:

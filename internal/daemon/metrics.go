@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/srptd/srptd/internal/attachment"
+	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/daemon/disk"
 	"github.com/srptd/srptd/srp"
 )
@@ -34,6 +35,7 @@ var (
 
 	diskReady     = gauge("disk_ready", "Whether the disk is in service. A standby is.", "disk")
 	diskALUAState = gauge("disk_alua_state", "Whether a disk with failover is in this state.", "disk", "state")
+	diskOwner     = gauge("disk_owner", "The server_id of the gateway that owns an rbd disk, or 0 if none is known.", "disk")
 	diskPathLost  = gauge("disk_path_lost", "Whether the file that is served was deleted, moved or replaced.", "disk")
 	diskFrozen    = gauge("disk_frozen", "Whether a freeze holds the disk's writes.", "disk")
 	diskSize      = gauge("disk_size_bytes", "The size that hosts see.", "disk")
@@ -100,7 +102,11 @@ func (c collector) Collect(to chan<- prometheus.Metric) {
 		out.add(listenerUp, oneIf(l.open != nil), l.bound().String())
 	}
 	for i, status := range c.inspectDisks(now) {
-		out.disk(now.config.Disks[i].Name, status)
+		block := now.config.Disks[i]
+		out.disk(block.Name, status)
+		if block.Type == config.RBD {
+			out.add(diskOwner, float64(status.Owner), block.Name)
+		}
 	}
 	out.add(configDiffers, oneIf(fileDiffers()))
 	c.collectSessions(out, now)

@@ -98,7 +98,7 @@ func (d *Daemon) planDisks(tx *transaction) error {
 	}
 	var looking sync.WaitGroup
 	for _, c := range next.Disks {
-		p := &diskPlan{config: c, mapped: mapped[c.Name], before: running[c.NAA]}
+		p := &diskPlan{config: c, mapped: mapped[c.Name], before: running[c.NAA], problem: tx.unidentified[c.Name]}
 		tx.plans = append(tx.plans, p)
 		looking.Go(func() { d.look(next, p) })
 	}
@@ -126,6 +126,10 @@ func (d *Daemon) planDisks(tx *transaction) error {
 
 // look chooses the action, and sees what the storage holds.
 func (d *Daemon) look(all *config.Config, p *diskPlan) {
+	if p.config.Type == config.RBD {
+		p.lookAtImage()
+		return
+	}
 	if p.config.Failover {
 		d.lookAtFailover(p)
 		return
@@ -169,11 +173,19 @@ func (p *diskPlan) chooseAction() action {
 
 func (d *Daemon) chooseDisk(p *diskPlan) (err error) {
 	if p.action == create {
-		p.disk, err = disk.New(p.config, disk.Options{Pool: d.pool, Logger: d.log, History: d.history, StallLimit: d.stallLimit})
+		p.disk, err = d.newDisk(p.config)
 	} else {
 		p.disk = p.before.Disk
 	}
 	return err
+}
+
+func (d *Daemon) newDisk(c config.Disk) (*disk.Disk, error) {
+	o := disk.Options{Pool: d.pool, Logger: d.log, History: d.history, StallLimit: d.stallLimit}
+	if c.Found.ID != "" {
+		o.Gateway = d.gateways.of(c)
+	}
+	return disk.New(c, o)
 }
 
 // obstacle is why this disk stops the whole change.

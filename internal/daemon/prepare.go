@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/daemon/disk"
 	"github.com/srptd/srptd/internal/daemon/storage"
 )
@@ -95,13 +94,6 @@ func (d *Daemon) open(p *diskPlan) error {
 	if err := d.wait(s.Opening()); err != nil {
 		d.closing.addStore(p.found.ID, p.config.Name, s.Abandon())
 		return err
-	}
-	if p.config.Type == config.RBD { // only an open image can be measured
-		var err error
-		if p.found.Size, err = s.Measure(d.stopping, d.storeTimeout); err != nil {
-			d.closing.addStore(p.found.ID, p.config.Name, s.Abandon())
-			return err
-		}
 	}
 	p.opened = s
 	return nil

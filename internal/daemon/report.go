@@ -22,6 +22,8 @@ func (d *Daemon) report(tx *transaction) {
 		switch {
 		case p.action == keep:
 			p.reportKept(tx)
+		case p.disk.Seat() != nil:
+			d.reportImage(tx, p)
 		case p.config.Failover:
 			tx.onCommit(func() {
 				d.log.Info("a disk is in standby", "disk", p.config.Name, "alua_state", "standby", "naa", p.config.NAA)

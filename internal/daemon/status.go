@@ -121,6 +121,12 @@ func diskStatus(c config.Disk, now disk.Status) control.Disk {
 		IO: now.IO, Size: stats.Size, BlockSize: c.BlockSize, ReadOnly: c.ReadOnly, Serial: c.Serial, NAA: c.ReportedNAA(), EUI: c.EUI,
 		Work: control.Work{BytesRead: stats.Read.Bytes, BytesWritten: stats.Write.Bytes}, OldestCommandSeconds: stats.Oldest.Seconds(), Conflicts: stats.Conflicts, Frozen: stats.Frozen,
 	}
+	if c.Type == config.RBD {
+		status.Owner = &now.Owner
+	}
+	if c.Unidentified() {
+		status.Serial, status.EUI = "", ""
+	}
 	if now.Space != nil {
 		status.AllocatedBytes, status.FreeBytes = &now.Space.Allocated, &now.Space.Free
 	}

@@ -65,7 +65,9 @@ func srpTargets(c *config.Config, disks map[string]*disk.Disk) (targets []srp.Ta
 				rule.PortIDs = append(rule.PortIDs, srp.PortID(id))
 			}
 			for number, lun := range i.LUNs {
-				rule.LUNs[number] = scsi.LUN{Disk: disks[lun.Disk].Unit(), ReadOnly: lun.ReadOnly || readOnly[lun.Disk]}
+				if served := disks[lun.Disk]; !served.Config().Unidentified() {
+					rule.LUNs[number] = scsi.LUN{Disk: served.Unit(), ReadOnly: lun.ReadOnly || readOnly[lun.Disk]}
+				}
 			}
 			target.Rules = append(target.Rules, rule)
 		}

@@ -32,6 +32,8 @@ type transaction struct {
 	running []*runningDisk
 	plans   []*diskPlan // for next's disks, in order
 
+	unidentified map[string]error // why, by the name of the RBD disk
+
 	changes      changes
 	warnings     []string
 	undo, commit []func()
@@ -56,11 +58,13 @@ func (e prepareError) Unwrap() error { return e.error }
 
 // apply needs d.changing.
 func (d *Daemon) apply(given *config.Config, m mode, asked change) (none control.Reloaded, err error) {
-	c, err := resolve(given, d.seed)
+	defer func() { d.gateways.keepFor(d.state().config.Disks) }()
+	identified, unidentified := d.identifyImages(given, m)
+	c, err := resolve(identified, d.seed)
 	if err != nil {
 		return none, err
 	}
-	tx := &transaction{mode: m, asked: asked, next: state{given: given, config: c}, warnings: c.Warnings.Strings()}
+	tx := &transaction{mode: m, asked: asked, unidentified: unidentified, next: state{given: given, config: c}, warnings: c.Warnings.Strings()}
 	if m != starting {
 		tx.changes = describeChanges(d.state().config, c)
 	}

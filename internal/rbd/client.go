@@ -5,10 +5,7 @@ package rbd
 import "C"
 
 import (
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"syscall"
 	"unsafe"
@@ -28,49 +25,50 @@ func cString(text string) *C.char { return (*C.char)(unsafe.Pointer(unsafe.Strin
 
 // check turns a negative result into an error.
 func check(doing string, result C.int) error {
-	if result >= 0 {
+	switch {
+	case result >= 0:
 		return nil
+	case syscall.Errno(-result) == syscall.ESHUTDOWN:
+		return ErrFenced
 	}
 	return fmt.Errorf("%s: %w", doing, syscall.Errno(-result))
 }
 
-type setting struct{ value, otherwise string }
+// maxCalls bounds the threads that wait for Ceph on behalf of single images.
+const maxCalls = 32
 
-// settings override ceph.conf. An image or a pool can override them in turn, and is then refused.
-var settings = map[string]setting{
-	"rbd_cache":                    {"false", "acknowledged writes could be lost with this gateway"},
-	"rbd_persistent_cache_mode":    {"disabled", "acknowledged writes could be lost with this gateway"},
-	"rbd_blocklist_on_break_lock":  {"true", "Ceph would not fence the lock's last holder"},
-	"rbd_non_blocking_aio":         {"true", "a slow Ceph would hold up a host's other disks"},
-	"rbd_disable_zero_copy_writes": {"true", "Ceph could use a buffer after its write has ended"},
-	"rbd_read_from_replica_policy": {"default", "a read could come from a replica that is behind"},
-	"rados_osd_op_timeout":         {"0", "a write that has failed could land later"},
-}
-
-// client is a connection to a cluster, and to one pool.
 type client struct {
-	cluster unsafe.Pointer
-	images  unsafe.Pointer
-	records unsafe.Pointer // apart from images, since an object's version is read from the context
+	pool          Pool
+	cluster       unsafe.Pointer
+	io            unsafe.Pointer
+	name, address string
+	calls         chan struct{} // has an item for each that counts against maxCalls
+	watches       sync.Map      // of *watch, by object
+
+	mu     sync.Mutex // guards the rest
+	users  int        // calls and open images
+	closed bool
 }
 
-func connect(o Options, name Name) (*client, error) {
+// Connect waits for a monitor, for as long as ceph.conf says.
+func Connect(pool Pool) (Client, error) {
 	if err := load(); err != nil {
 		return nil, err
 	}
-	c := &client{}
-	if err := check("making a Ceph client", C.dl_rados_create(&c.cluster, cString(o.User))); err != nil {
+	var cluster unsafe.Pointer
+	if err := check("making a Ceph client", C.dl_rados_create(&cluster, cString(pool.User))); err != nil {
 		return nil, err
 	}
-	if err := c.join(o, name); err != nil {
-		c.close()
+	c := &client{pool: pool, cluster: cluster, calls: make(chan struct{}, maxCalls)}
+	if err := c.join(); err != nil {
+		c.Close()
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *client) join(o Options, name Name) error {
-	if err := check("reading "+o.Config, C.dl_rados_conf_read_file(c.cluster, cString(o.Config))); err != nil {
+func (c *client) join() (err error) {
+	if err := check("reading "+c.pool.Config, C.dl_rados_conf_read_file(c.cluster, cString(c.pool.Config))); err != nil {
 		return err
 	}
 	for key, s := range settings {
@@ -78,74 +76,80 @@ func (c *client) join(o Options, name Name) error {
 			return err
 		}
 	}
-	if err := check("connecting to Ceph as client."+o.User, C.dl_rados_connect(c.cluster)); err != nil {
-		return fmt.Errorf("%w; check %s and that user's keyring", err, o.Config)
+	if err := check("connecting to Ceph as client."+c.pool.User, C.dl_rados_connect(c.cluster)); err != nil {
+		return fmt.Errorf("%w; check %s and that user's keyring", err, c.pool.Config)
 	}
-	for _, context := range []*unsafe.Pointer{&c.images, &c.records} {
-		var opened unsafe.Pointer
-		if err := check("opening the pool "+name.Pool, C.dl_rados_ioctx_create(c.cluster, cString(name.Pool), &opened)); err != nil {
-			return err
-		}
-		C.dl_rados_ioctx_set_namespace(opened, cString(name.Namespace))
-		C.dl_rados_set_pool_full_try(opened) // so that a full pool fails a write, and does not hold it
-		*context = opened
+	var address *C.char
+	if err := check("asking for the client's address", C.dl_rados_getaddrs(c.cluster, &address)); err != nil {
+		return err
 	}
+	defer C.free(unsafe.Pointer(address))
+	c.name, c.address = clientName(C.dl_rados_get_instance_id(c.cluster)), C.GoString(address)
+	c.io, err = c.newContext()
+	return err
+}
+
+func clientName(id C.uint64_t) string { return fmt.Sprintf("client.%d", id) }
+
+func (c *client) newContext() (unsafe.Pointer, error) {
+	var io unsafe.Pointer
+	if err := check("opening the pool "+c.pool.Name, C.dl_rados_ioctx_create(c.cluster, cString(c.pool.Name), &io)); err != nil {
+		return nil, err
+	}
+	C.dl_rados_ioctx_set_namespace(io, cString(c.pool.Namespace))
+	C.dl_rados_set_pool_full_try(io) // so that a full pool fails a write, and does not hold it
+	return io, nil
+}
+
+func (c *client) Name() string    { return c.name }
+func (c *client) Address() string { return c.address }
+
+func (c *client) Close() {
+	_ = c.callNow(func() error { // it fails only if the client is closed already
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.closed = true
+		return nil
+	})
+}
+
+// use keeps the client open until release.
+func (c *client) use() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return ErrFenced
+	}
+	c.users++
 	return nil
 }
 
-// name is how Ceph lists this client as a lock's holder. A cluster never gives it out twice.
-func (c *client) name() string {
-	return fmt.Sprintf("client.%d", C.dl_rados_get_instance_id(c.cluster))
-}
-
-func (c *client) close() {
-	for _, context := range []unsafe.Pointer{c.images, c.records} {
-		if context != nil {
-			C.dl_rados_ioctx_destroy(context)
-		}
+func (c *client) release() {
+	c.mu.Lock()
+	c.users--
+	last := c.closed && c.users == 0
+	c.mu.Unlock()
+	if !last {
+		return
+	}
+	if c.io != nil {
+		c.endWatches()
+		C.dl_rados_ioctx_destroy(c.io)
 	}
 	C.dl_rados_shutdown(c.cluster)
 }
 
-// open creates a missing image if size is not zero.
-func (c *client) open(name Name, size int64) (image unsafe.Pointer, err error) {
-	var snapshot *C.char
-	if name.Snapshot != "" {
-		snapshot = cString(name.Snapshot)
-	}
-	open := func() error {
-		return check("opening it", C.dl_rbd_open(c.images, cString(name.Image), &image, snapshot))
-	}
-	err = open()
-	switch {
-	case !errors.Is(err, syscall.ENOENT):
-		return image, err
-	case size == 0 || snapshot != nil:
-		return nil, ErrNoImage
-	}
-	var defaultOrder C.int
-	if err := check("creating it", C.dl_rbd_create(c.images, cString(name.Image), C.uint64_t(size), &defaultOrder)); err != nil {
-		return nil, err
-	}
-	err = open()
-	return image, err
-}
-
-func checkSettings(image unsafe.Pointer) error {
-	options := make([]C.rbd_option, 1024)
-	count := C.int(len(options))
-	if err := check("reading its settings", C.dl_rbd_config_image_list(image, &options[0], &count)); err != nil {
+// callNow is for what must not wait behind the calls of single images.
+func (c *client) callNow(work func() error) error {
+	if err := c.use(); err != nil {
 		return err
 	}
-	defer C.dl_rbd_config_image_list_cleanup(&options[0], count)
-	effective := map[string]string{}
-	for _, option := range options[:count] {
-		effective[C.GoString(option.name)] = C.GoString(option.value)
-	}
-	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		if value, listed := effective[key]; listed && value != settings[key].value {
-			return fmt.Errorf("it or its pool sets %s to %q, so %s: remove that with `rbd config`", key, value, settings[key].otherwise)
-		}
-	}
-	return nil
+	defer c.release()
+	return work()
+}
+
+func (c *client) call(work func() error) error {
+	c.calls <- struct{}{}
+	defer func() { <-c.calls }()
+	return c.callNow(work)
 }

@@ -22,14 +22,13 @@ const (
 	extentSearch = 64 << 20 // each object in the range costs a request
 )
 
-// Image is an open image or snapshot. It has no cache: a write that has ended is on stable storage.
+// Image is the Store that a client opens.
 type Image struct {
-	name   string
-	id     string
-	client *client
-	handle unsafe.Pointer
-	key    lockKey
-	queue  *queue
+	name      Name
+	client    *client
+	handle    unsafe.Pointer
+	queue     *queue
+	confirmer *confirmer
 
 	failure atomic.Pointer[error] // once set, all I/O fails with it
 
@@ -40,36 +39,29 @@ type Image struct {
 	size      int64
 }
 
-// Open waits for as long as Ceph does not answer.
-func Open(o Options) (*Image, error) {
-	i := &Image{name: o.Image, stopWatching: func() {}}
-	if err := i.open(o); err != nil {
+func (c *client) Open(name Name, id string) (Store, error) {
+	if err := c.use(); err != nil {
+		return nil, err
+	}
+	i := &Image{name: name, client: c, stopWatching: func() {}}
+	if err := i.open(id); err != nil {
 		_ = i.Close() // nothing was written
-		return nil, fmt.Errorf("image %s: %w", o.Image, err)
+		return nil, err
 	}
 	return i, nil
 }
 
-func (i *Image) open(o Options) error {
-	name, err := ParseName(o.Image)
-	if err != nil {
+func (i *Image) open(id string) (err error) {
+	if i.handle, err = i.client.openKnown(i.name, id); err != nil {
 		return err
 	}
-	if i.client, err = connect(o, name); err != nil {
+	if err := i.lock(id); err != nil {
 		return err
-	}
-	if i.handle, err = i.client.open(name, o.Size); err != nil {
-		return err
-	}
-	if err := checkSettings(i.handle); err != nil {
-		return err
-	}
-	if name.Snapshot == "" {
-		if err := i.lock(o); err != nil {
-			return err
-		}
 	}
 	if _, err := i.Size(); err != nil {
+		return err
+	}
+	if i.confirmer, err = newConfirmer(i, id); err != nil {
 		return err
 	}
 	i.queue, err = newQueue(i)
@@ -84,13 +76,13 @@ func (i *Image) Close() (err error) {
 		i.queue.stop()
 		defer i.queue.close() // librbd has its descriptor until the image is closed
 	}
+	if i.confirmer != nil {
+		i.confirmer.stop()
+	}
 	if i.handle != nil {
-		err = check("closing "+i.name, C.dl_rbd_close(i.handle))
+		err = check("closing "+i.name.String(), C.dl_rbd_close(i.handle))
 	}
-	if i.client != nil {
-		i.client.close()
-	}
-	locked.Delete(i.key)
+	i.client.release()
 	return err
 }
 
@@ -100,8 +92,10 @@ func (i *Image) errorOf(result int64) error {
 		return i.failed()
 	}
 	switch errno := syscall.Errno(-result); {
-	case errno == syscall.ESHUTDOWN, errno == syscall.EROFS && i.key != lockKey{}:
-		return i.fail(fmt.Errorf("image %s: Ceph has fenced this gateway, or taken its lock: %w", i.name, store.ErrNotOwner))
+	case errno == syscall.ESHUTDOWN:
+		return i.fail(fmt.Errorf("image %s: %w: %w", i.name, ErrFenced, store.ErrNotOwner))
+	case errno == syscall.EROFS && i.name.Snapshot == "":
+		return i.fail(fmt.Errorf("image %s: its lock has been taken: %w", i.name, store.ErrNotOwner))
 	default:
 		return fmt.Errorf("image %s: %w: %w", i.name, store.KindOf(errno), errno)
 	}
@@ -178,7 +172,7 @@ func (i *Image) Write(buffers [][]byte, offset int64) error {
 // WriteDurable implements store.DurableWriter.
 func (i *Image) WriteDurable(buffers [][]byte, offset int64) error { return i.Write(buffers, offset) }
 
-// Flush implements store.Store.
+// Flush implements store.Store. It has nothing to store, but fails if the gateway is fenced.
 func (i *Image) Flush() error { return i.queue.do(async.Request{Kind: async.Flush}) }
 
 // Discard implements store.Discarder.
@@ -200,6 +194,9 @@ func (i *Image) Extent(offset int64) (length int64, mapped bool, err error) {
 	var first C.ceph_extent
 	result := C.ceph_first_extent(i.handle, C.uint64_t(offset), C.uint64_t(min(size-offset, extentSearch)), &first)
 	if err := i.errorOf(int64(result)); err != nil {
+		return 0, false, err
+	}
+	if err := i.Flush(); err != nil { // librbd may have answered from memory
 		return 0, false, err
 	}
 	if start := int64(first.start); start > offset {

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include "_cgo_export.h"
 #include "librbd.h"
 
 #define DEFINE(result, name, parameters, arguments) \
@@ -56,4 +57,15 @@ static int keep_first(uint64_t offset, size_t length, int exists, void *arg) {
 int ceph_first_extent(void *image, uint64_t offset, uint64_t length, ceph_extent *first) {
 	*first = (ceph_extent){offset + length, offset + length};
 	return rbd_diff_iterate2(image, NULL, offset, length, true, false, keep_first, first);
+}
+
+static void notified(void *handle, uint64_t id, uint64_t cookie, uint64_t sender, void *data, size_t length) {
+	cephNotified((uintptr_t)handle, id, cookie, sender, data, length);
+}
+
+// A watcher finds out by asking, or by not hearing itself.
+static void ignore_lapse(void *handle, uint64_t cookie, int error) {}
+
+int ceph_watch(void *io, const char *object, uint32_t seconds, uintptr_t handle, uint64_t *cookie) {
+	return rados_watch3(io, object, cookie, notified, ignore_lapse, seconds, (void *)handle);
 }

@@ -1,12 +1,17 @@
 // The functions of librbd and librados that srptd calls. They are declared here so that it builds without Ceph's headers.
 // For each, dl_NAME calls NAME in the loaded library.
 
+#pragma once
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/types.h>
 
 typedef struct { char *name, *value; int source; } rbd_option;
+typedef struct { uint64_t client, cookie; char *payload; uint64_t length; } rados_ack;
+typedef void (*rados_watch_callback)(void *, uint64_t, uint64_t, uint64_t, void *, size_t);
+typedef void (*rados_watch_error_callback)(void *, uint64_t, int);
 typedef int (*rbd_extent_callback)(uint64_t, size_t, int, void *);
 typedef int (*rbd_progress_callback)(uint64_t, uint64_t, void *);
 
@@ -17,9 +22,24 @@ typedef int (*rbd_progress_callback)(uint64_t, uint64_t, void *);
 	F(int, rados_connect, (void *c), (c)) \
 	F(void, rados_shutdown, (void *c), (c)) \
 	F(uint64_t, rados_get_instance_id, (void *c), (c)) \
+	F(int, rados_getaddrs, (void *c, char **address), (c, address)) \
 	F(int, rados_wait_for_latest_osdmap, (void *c), (c)) \
 	F(int, rados_blocklist_add, (void *c, char *address, uint32_t seconds), (c, address, seconds)) \
 	F(int, rados_break_lock, (void *io, const char *object, const char *name, const char *client, const char *cookie), (io, object, name, client, cookie)) \
+	F(ssize_t, rados_list_lockers, \
+		(void *io, const char *object, const char *name, int *exclusive, char *tag, size_t *tn, char *clients, size_t *cn, char *cookies, size_t *kn, char *addresses, size_t *an), \
+		(io, object, name, exclusive, tag, tn, clients, cn, cookies, kn, addresses, an)) \
+	F(int, rados_watch3, (void *io, const char *object, uint64_t *cookie, rados_watch_callback f, rados_watch_error_callback e, uint32_t seconds, void *arg), \
+		(io, object, cookie, f, e, seconds, arg)) \
+	F(int, rados_watch_check, (void *io, uint64_t cookie), (io, cookie)) \
+	F(int, rados_unwatch2, (void *io, uint64_t cookie), (io, cookie)) \
+	F(int, rados_watch_flush, (void *c), (c)) \
+	F(int, rados_notify2, (void *io, const char *object, const void *data, int n, uint64_t ms, char **reply, size_t *rn), (io, object, data, n, ms, reply, rn)) \
+	F(int, rados_notify_ack, (void *io, const char *object, uint64_t id, uint64_t cookie, const void *data, int n), (io, object, id, cookie, data, n)) \
+	F(int, rados_decode_notify_response, (char *reply, size_t n, rados_ack **acks, size_t *an, void **timeouts, size_t *tn), (reply, n, acks, an, timeouts, tn)) \
+	F(void, rados_free_notify_response, (rados_ack *acks, size_t n, void *timeouts), (acks, n, timeouts)) \
+	F(void, rados_buffer_free, (char *buffer), (buffer)) \
+	F(int, rados_stat, (void *io, const char *object, uint64_t *size, void *time), (io, object, size, time)) \
 	F(int, rados_ioctx_create, (void *c, const char *pool, void **io), (c, pool, io)) \
 	F(void, rados_ioctx_destroy, (void *io), (io)) \
 	F(void, rados_ioctx_set_namespace, (void *io, const char *name), (io, name)) \
@@ -34,6 +54,10 @@ typedef int (*rbd_progress_callback)(uint64_t, uint64_t, void *);
 	F(int, rados_write_op_operate, (void *op, void *io, const char *object, void *time, int flags), (op, io, object, time, flags)) \
 	F(int, rbd_create, (void *io, const char *name, uint64_t size, int *order), (io, name, size, order)) \
 	F(int, rbd_open, (void *io, const char *name, void **i, const char *snapshot), (io, name, i, snapshot)) \
+	F(int, rbd_open_read_only, (void *io, const char *name, void **i, const char *snapshot), (io, name, i, snapshot)) \
+	F(int, rbd_snap_get_id, (void *i, const char *snapshot, uint64_t *id), (i, snapshot, id)) \
+	F(int, rbd_get_stripe_unit, (void *i, uint64_t *unit), (i, unit)) \
+	F(int, rbd_get_overlap, (void *i, uint64_t *overlap), (i, overlap)) \
 	F(int, rbd_close, (void *i), (i)) \
 	F(int, rbd_get_id, (void *i, char *id, size_t n), (i, id, n)) \
 	F(int, rbd_get_size, (void *i, uint64_t *size), (i, size)) \
@@ -41,9 +65,6 @@ typedef int (*rbd_progress_callback)(uint64_t, uint64_t, void *);
 	F(int, rbd_resize2, (void *i, uint64_t size, bool shrink, rbd_progress_callback f, void *arg), (i, size, shrink, f, arg)) \
 	F(int, rbd_config_image_list, (void *i, rbd_option *options, int *n), (i, options, n)) \
 	F(void, rbd_config_image_list_cleanup, (rbd_option *options, int n), (options, n)) \
-	F(ssize_t, rbd_list_lockers, \
-		(void *i, int *exclusive, char *tag, size_t *tn, char *clients, size_t *cn, char *cookies, size_t *kn, char *addresses, size_t *an), \
-		(i, exclusive, tag, tn, clients, cn, cookies, kn, addresses, an)) \
 	F(int, rbd_lock_acquire, (void *i, int mode), (i, mode)) \
 	F(int, rbd_diff_iterate2, \
 		(void *i, const char *since, uint64_t at, uint64_t n, uint8_t parent, uint8_t whole, rbd_extent_callback f, void *arg), \
@@ -75,3 +96,5 @@ int ceph_poll(void *image, ceph_event *events);
 int ceph_grow(void *image, uint64_t size);
 // Finds the first run of data in a range. If there is none, it starts at the range's end.
 int ceph_first_extent(void *image, uint64_t offset, uint64_t length, ceph_extent *first);
+// Has cephNotified called, with handle, for each notification.
+int ceph_watch(void *io, const char *object, uint32_t seconds, uintptr_t handle, uint64_t *cookie);

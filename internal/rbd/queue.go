@@ -150,5 +150,9 @@ func (q *queue) finish(r *async.Request, result int64) {
 	if err == nil && r.Kind == async.Read && result != r.Length {
 		err = fmt.Errorf("image %s gave %d of %d bytes: %w", q.image.name, result, r.Length, store.ErrIOFailed)
 	}
-	r.Done(err)
+	if err == nil && q.image.confirmer.doubts(r) {
+		q.image.confirmer.add(r)
+	} else {
+		r.Done(err)
+	}
 }

@@ -3,10 +3,13 @@
 package soak
 
 import (
+	"encoding/hex"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +18,7 @@ import (
 	"time"
 
 	"github.com/srptd/srptd/internal/control"
+	"github.com/srptd/srptd/internal/initiator"
 )
 
 const imageLUN = 3 << 48
@@ -46,6 +50,8 @@ func (d *daemon) disk(name string) control.Disk {
 	return disks[slices.IndexFunc(disks, func(disk control.Disk) bool { return disk.Name == name })]
 }
 
+func (d *daemon) client() control.Client { return control.Client{Socket: d.path("ctl")} }
+
 func (d *daemon) wantProblem(want string) {
 	d.t.Helper()
 	if disk := d.disk("vm"); disk.Ready || !strings.Contains(disk.Problem, want) {
@@ -68,12 +74,14 @@ func (h *host) moveTo(d *daemon) {
 }
 
 func TestCephGateway(t *testing.T) {
+	t.Parallel()
 	image := newImageName(t)
 	d := newGateway(t, image, `size = "16M"`)
 	d.start()
 	h := loggedIn(d, 0, imageLUN)
-	if disk := d.disk("vm"); disk.IO != "librbd" || disk.Path != image || disk.Problem != "" {
-		t.Errorf("the status is %+v", disk)
+	first := d.disk("vm")
+	if first.IO != "librbd" || first.Path != image || first.Problem != "" || *first.Owner != 1 {
+		t.Errorf("the status is %+v", first)
 	}
 
 	cephTool(t, "rbd resize --size 24M "+image)
@@ -103,33 +111,112 @@ func TestCephGateway(t *testing.T) {
 	cephTool(t, "rbd rm "+image)
 	d.start()
 	d.wantProblem("hosts have used this disk")
+	_, err := d.client().Lift(t.Context(), control.Lift{Disk: "vm"})
+	check(t, err)
+	if now := d.disk("vm"); !now.Ready || now.NAA == first.NAA {
+		t.Errorf("after the hold is lifted, the status is %+v", now)
+	}
 }
 
-func TestCephSecondGatewayAndFence(t *testing.T) {
-	image, keys := newImageName(t), "size = \"16M\"\nserial = \"vm\""
-	first, second := newGateway(t, image, keys), newGateway(t, image, keys)
-	first.start()
-	h := loggedIn(first, 0, imageLUN)
-	second.start()
-	second.wantProblem("another srptd gateway holds its lock")
-	check(t, h.exercise())
+// shown returns the NAA ID that a host gets from the image's LUN, if it has that.
+func (d *daemon) shown() string {
+	d.t.Helper()
+	channel, err := d.connect(d.t.Context(), 1)
+	check(d.t, err)
+	defer channel.Close()
+	memory, err := channel.Alloc(255)
+	check(d.t, err)
+	const inquiry, identification = 0x12, 0x83
+	err = channel.Do(&initiator.Command{LUN: imageLUN, CDB: []byte{inquiry, 1, identification, 0, 255, 0}, In: memory})
+	if refusal, refused := errors.AsType[*initiator.StatusError](err); refused && refusal.ASC == 0x25 {
+		return ""
+	}
+	check(d.t, err)
+	return regexp.MustCompile("6001405.{25}").FindString(hex.EncodeToString(memory.Bytes))
+}
 
-	lock := strings.Fields(cephTool(t, "rbd lock ls "+image))
+func TestCephIdentity(t *testing.T) {
+	t.Parallel()
+	image, clone := newImageName(t), newImageName(t)
+	early, first := newGateway(t, image, ""), newGateway(t, image, "size = \"16M\"\nserial = \"given\"")
+	early.configureImage(image, "", "server_id = 2")
+	early.start()
+	early.wantProblem("does not exist")
+	loggedIn(early, 0, fileLUN)
+	if disk := early.disk("vm"); early.shown() != "" || disk.NAA != "" || disk.Serial != "" {
+		t.Errorf("it shows an identity that it has not read: %+v", disk)
+	}
+	first.start()
+	naa := first.shown()
+	waitFor(t, "the image to be found", func() bool { return early.disk("vm").Serial == "given" })
+	if got := early.shown(); got != naa || naa != first.disk("vm").NAA {
+		t.Errorf("the gateways show %q and %q", naa, got)
+	}
+
+	other := newGateway(t, image, "")
+	other.start()
+	other.wantProblem("give each gateway a server_id of its own")
+	if other.shown() != "" {
+		t.Error("a twin shows the disk")
+	}
+	other.configureImage(image, "block_size = 4096", "server_id = 3")
+	wantError(t, other.reload(), `by serial "given"`)
+
+	cephTool(t, "rbd snap create "+image+"@s")
+	cephTool(t, "rbd clone --rbd-default-clone-format 2 "+image+"@s "+clone)
+	seen := map[string]bool{naa: true, "": true}
+	for _, name := range []string{clone, image + "@s"} {
+		other.configureImage(name, "read_only = true", "")
+		waitFor(t, "the reload", func() bool { return other.reload() == nil }) // the last host may not have gone yet
+		disk := other.disk("vm")
+		if seen[disk.NAA] || disk.ALUAState != "active" {
+			t.Errorf("%s has %+v", name, disk)
+		}
+		seen[disk.NAA] = true
+	}
+}
+
+func TestCephFencedGatewayReturns(t *testing.T) {
+	t.Parallel()
+	image := newImageName(t)
+	d := newGateway(t, image, `size = "16M"`)
+	d.start()
+	h := loggedIn(d, 0, imageLUN)
+	holder := func() string { return cephTool(t, "rbd lock ls "+image) }
+	before := holder()
+	lock := strings.Fields(before)
 	cephTool(t, "ceph osd blocklist add "+lock[len(lock)-1])
-	waitFor(t, "writes to fail", func() bool { return h.run(h.mixture()) != nil })
-	first.wantProblem("Ceph has fenced this gateway")
-	first.kill()
-	first.start()
-	h.moveTo(first)
+	d.awaitLog("Ceph has fenced this gateway")
+	waitFor(t, "a new client to have the disk", func() bool { return holder() != before && d.disk("vm").ALUAState == "active" })
 	check(t, h.verifyAll())
+	check(t, h.exercise())
+}
 
-	first.stop()
-	check(t, second.reload())
-	h.moveTo(second)
-	check(t, h.verifyAll())
+func TestCephForeignHolder(t *testing.T) {
+	t.Parallel()
+	image := newImageName(t)
+	cephTool(t, "rbd create --size 16M "+image)
+	// Like QEMU, this takes the lock at its first write, and would give it to whoever asks.
+	writer := exec.Command("/usr/bin/python3", "-c", `
+import rados, rbd, sys
+with rados.Rados(conffile="") as c, c.open_ioctx("rbd") as io, rbd.Image(io, sys.argv[1]) as image:
+    image.write(b"x" * 512, 15 << 20); image.flush(); sys.stdin.read()
+    assert image.is_exclusive_lock_owner()`, strings.TrimPrefix(image, "rbd/"))
+	input, err := writer.StdinPipe()
+	check(t, err)
+	writer.Stderr = os.Stderr
+	check(t, writer.Start())
+	waitFor(t, "the writer's lock", func() bool { return strings.Contains(cephTool(t, "rbd lock ls "+image), "client.") })
+	d := newGateway(t, image, "")
+	d.start()
+	d.wantProblem("holds its lock, and is not an srptd gateway")
+	wantError(t, d.promote("vm"), "holds its lock")
+	check(t, errors.Join(input.Close(), writer.Wait()))
+	waitFor(t, "the disk", func() bool { return d.disk("vm").ALUAState == "active" })
 }
 
 func TestCephDiskAdd(t *testing.T) {
+	t.Parallel()
 	image := newImageName(t)
 	d := newGateway(t, newImageName(t), `size = "16M"`)
 	d.start()

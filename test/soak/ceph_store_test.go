@@ -43,27 +43,43 @@ func newImageName(t *testing.T) string {
 	return "rbd/" + rand.Text()
 }
 
-func imageOptions(image string) rbd.Options {
-	return rbd.Options{
-		Image: image, Config: os.Getenv("CEPH_CONF"), User: "srptd", Size: 16 << 20,
-		Gateway: "one", Identity: rbd.Identity{Serial: "s", NAA: "6001", BlockSize: 512},
-	}
+func poolOf(name rbd.Name) rbd.Pool {
+	return rbd.Pool{Config: os.Getenv("CEPH_CONF"), User: "srptd", Name: name.Pool, Namespace: name.Namespace}
 }
 
-func openImage(t *testing.T, o rbd.Options) *rbd.Image {
+// cephImage is an image as a client of its own has found it.
+type cephImage struct {
+	rbd.Client
+	name rbd.Name
+	id   string
+}
+
+// findImage creates it if need be.
+func findImage(t *testing.T, image string) cephImage {
 	t.Helper()
-	image, err := rbd.Open(o)
+	name, err := rbd.ParseName(image)
 	check(t, err)
-	t.Cleanup(func() { _ = image.Close() }) // some are fenced
-	return image
+	client, err := rbd.Connect(poolOf(name))
+	check(t, err)
+	t.Cleanup(client.Close)
+	check(t, client.Create(name, 16<<20))
+	found, err := client.Find(name)
+	check(t, err)
+	return cephImage{client, name, found.ID}
 }
 
-func wantRefusal(t *testing.T, o rbd.Options, want string) {
+func (i cephImage) open(t *testing.T) *rbd.Image {
 	t.Helper()
-	image, err := rbd.Open(o)
-	if err == nil {
-		check(t, image.Close())
-	}
+	opened, err := i.Open(i.name, i.id)
+	check(t, err)
+	t.Cleanup(func() { _ = opened.Close() }) // some are fenced
+	return opened.(*rbd.Image)
+}
+
+func openImage(t *testing.T, image string) *rbd.Image { return findImage(t, image).open(t) }
+
+func wantError(t *testing.T, err error, want string) {
+	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want %q", err, want)
 	}
@@ -81,23 +97,25 @@ func wantBlock(t *testing.T, s store.Store, offset int64, value byte) {
 }
 
 func TestCephStore(t *testing.T) {
+	t.Parallel()
 	parent, clone := newImageName(t), newImageName(t)
 	cephTool(t, "rbd namespace create "+parent)
 	conforms := func(image string) {
 		t.Helper()
-		if err := storetest.Check(func() (store.Store, error) { return rbd.Open(imageOptions(image)) }, storetest.Options{}); err != nil {
+		i := findImage(t, image)
+		if err := storetest.Check(func() (store.Store, error) { return i.Open(i.name, i.id) }, storetest.Options{}); err != nil {
 			t.Errorf("%s: %v", image, err)
 		}
 	}
 	parent += "/in-a-namespace"
 	conforms(parent)
 
-	live := openImage(t, imageOptions(parent))
+	live := openImage(t, parent)
 	check(t, live.Write(blockOf(1), 5<<20))
 	check(t, live.Write(blockOf(1), 0))
 	cephTool(t, "rbd snap create "+parent+"@s")
 	check(t, live.Write(blockOf(2), 5<<20))
-	snapshot := openImage(t, imageOptions(parent+"@s"))
+	snapshot := openImage(t, parent+"@s")
 	wantBlock(t, snapshot, 5<<20, 1)
 	if snapshot.Write(blockOf(3), 0) == nil {
 		t.Error("a snapshot was written")
@@ -105,7 +123,7 @@ func TestCephStore(t *testing.T) {
 
 	cephTool(t, "rbd clone --rbd-default-clone-format 2 "+parent+"@s "+clone)
 	conforms(clone)
-	child := openImage(t, imageOptions(clone))
+	child := openImage(t, clone)
 	wantBlock(t, child, 5<<20, 1)
 	if _, mapped, err := child.Extent(5 << 20); !mapped || err != nil {
 		t.Errorf("the parent's data is not mapped: %v", err)
@@ -118,7 +136,7 @@ func TestCephStore(t *testing.T) {
 }
 
 func TestCephAllocatesNothing(t *testing.T) {
-	path, done := async.PathOf(openImage(t, imageOptions(newImageName(t)))), make(chan error, 1)
+	path, done := async.PathOf(openImage(t, newImageName(t))), make(chan error, 1)
 	r := &async.Request{Buffers: blockOf(1), Length: blockSize, Done: func(err error) { done <- err }}
 	for _, r.Kind = range []async.Kind{async.Write, async.Read} {
 		count := testing.AllocsPerRun(100, func() {
@@ -134,55 +152,63 @@ func TestCephAllocatesNothing(t *testing.T) {
 }
 
 func TestCephRefusals(t *testing.T) {
-	o := imageOptions(newImageName(t))
-	cephTool(t, "rbd create --size 16M --image-feature layering "+o.Image)
-	wantRefusal(t, o, "without exclusive-lock")
-	cephTool(t, "rbd feature enable "+o.Image+" exclusive-lock")
+	t.Parallel()
+	image := newImageName(t)
+	i := findImage(t, image)
+	refusal := func(name rbd.Name) error {
+		_, err := i.Find(name)
+		return err
+	}
+	wantError(t, refusal(rbd.Name{Image: "absent"}), "does not exist")
+	cephTool(t, "rbd create --size 16M --image-feature layering "+image+"-plain")
+	wantError(t, refusal(rbd.Name{Image: i.name.Image + "-plain"}), "without exclusive-lock")
 	for key, value := range map[string]string{"rbd_cache": "true", "rbd_blocklist_on_break_lock": "false"} {
-		cephTool(t, "rbd config image set "+o.Image+" "+key+" "+value)
-		wantRefusal(t, o, "sets "+key)
-		cephTool(t, "rbd config image remove "+o.Image+" "+key)
+		cephTool(t, "rbd config image set "+image+" "+key+" "+value)
+		wantError(t, refusal(i.name), "sets "+key)
+		cephTool(t, "rbd config image remove "+image+" "+key)
 	}
-	changed := func(change func(*rbd.Options)) rbd.Options {
-		other := o
-		change(&other)
-		return other
-	}
-	wantRefusal(t, changed(func(o *rbd.Options) { o.User = "nobody" }), "keyring")
-	wantRefusal(t, changed(func(o *rbd.Options) { o.Image = "absent/i" }), "the pool absent")
-	wantRefusal(t, changed(func(o *rbd.Options) { o.Image, o.Size = "rbd/absent", 0 }), "does not exist")
+	pool := poolOf(rbd.Name{Pool: "absent"})
+	_, err := rbd.Connect(pool)
+	wantError(t, err, "the pool absent")
+	pool.User = "nobody"
+	_, err = rbd.Connect(pool)
+	wantError(t, err, "keyring")
+	_, err = i.Open(i.name, "1234")
+	wantError(t, err, "another image")
 
-	image := openImage(t, o)
-	wantRefusal(t, o, "another disk of this daemon")
-	wantRefusal(t, changed(func(o *rbd.Options) { o.Identity.BlockSize = 4096 }), `serial = "s", naa = "6001" and block_size = 512`)
-	check(t, image.Write(blockOf(1), 0))
-	cephTool(t, "rbd resize --allow-shrink --size 8M "+o.Image)
+	open := i.open(t)
+	_, err = findImage(t, image).Open(i.name, i.id)
+	wantError(t, err, i.Address()+" holds its lock")
+	check(t, open.Write(blockOf(1), 0))
+	cephTool(t, "rbd resize --allow-shrink --size 8M "+image)
 	waitFor(t, "the loss to be seen", func() bool {
-		_, err := image.Size()
+		_, err := open.Size()
 		return errors.Is(err, store.ErrDataLost)
 	})
 }
 
-func TestCephForeignHolder(t *testing.T) {
-	o := imageOptions(newImageName(t))
-	cephTool(t, "rbd create --size 16M "+o.Image)
-	// Like QEMU, this takes the lock at its first write, and would give it to whoever asks.
-	writer := exec.Command("/usr/bin/python3", "-c", `
-import rados, rbd, sys
-with rados.Rados(conffile="") as c, c.open_ioctx("rbd") as io, rbd.Image(io, sys.argv[1]) as image:
-    image.write(b"x" * 512, 0); image.flush(); sys.stdin.read()`, strings.TrimPrefix(o.Image, "rbd/"))
-	input, err := writer.StdinPipe()
-	check(t, err)
-	writer.Stderr = os.Stderr
-	check(t, writer.Start())
-	waitFor(t, "the writer's lock", func() bool { return strings.Contains(cephTool(t, "rbd lock ls "+o.Image), "client.") })
-	wantRefusal(t, o, "holds its lock, and is not an srptd gateway")
-	check(t, errors.Join(input.Close(), writer.Wait()))
-	wantBlock(t, openImage(t, o), 0, 'x')
+// librbd answers these from its map of the objects, which knows nothing of the new owner's write.
+func TestCephFencedImageAnswersNothing(t *testing.T) {
+	t.Parallel()
+	for name, use := range map[string]func(*rbd.Image) error{
+		"read":    func(i *rbd.Image) error { return i.Read(blockOf(0), 0) },
+		"discard": func(i *rbd.Image) error { return i.Discard(0, 4<<20) },
+		"flush":   (*rbd.Image).Flush,
+	} {
+		image := newImageName(t)
+		old, heir := findImage(t, image), findImage(t, image)
+		stale := old.open(t)
+		lock, err := heir.Lock(heir.name, heir.id)
+		check(t, errors.Join(err, heir.Fence(old.Address()), heir.BreakLock(heir.id, lock)))
+		check(t, heir.open(t).Write(blockOf(1), 0))
+		if err := use(stale); !errors.Is(err, store.ErrNotOwner) {
+			t.Errorf("a %s gave %v", name, err)
+		}
+	}
 }
 
 func TestCephFullPool(t *testing.T) {
-	image := openImage(t, imageOptions(newImageName(t)))
+	image := openImage(t, newImageName(t))
 	check(t, image.Write(blockOf(1), 0))
 	setRatios := func(ratio string) {
 		for _, level := range []string{"nearfull", "backfillfull", "full"} { // an OSD goes by the highest

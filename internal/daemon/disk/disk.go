@@ -14,14 +14,16 @@ import (
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/daemon/storage"
+	"github.com/srptd/srptd/internal/gateway"
 	"github.com/srptd/srptd/scsi"
 )
 
-// Options are what all the disks of a daemon share.
+// Options are what a disk needs beyond its block.
 type Options struct {
 	Pool    *storage.Pool
 	Logger  hclog.Logger
 	History History
+	Gateway *gateway.Gateway // for an RBD disk that has been identified
 
 	StallLimit time.Duration // how long a command may wait before its disk is Stalled
 }
@@ -42,6 +44,7 @@ type Disk struct {
 	log        hclog.Logger
 	stallLimit time.Duration
 	history    History
+	seat       *gateway.Seat // nil unless it is an RBD disk that has been identified
 
 	mu       sync.Mutex // guards the rest; taken before the unit's lock, and never held while storage is called
 	config   config.Disk
@@ -54,11 +57,15 @@ type Disk struct {
 
 // New returns a disk that is Configured.
 func New(c config.Disk, o Options) (*Disk, error) {
-	unit, err := newUnit(c, o)
-	if err != nil {
+	d := &Disk{pool: o.Pool, log: o.Logger, stallLimit: o.StallLimit, history: o.History, config: c, state: restingState(c)}
+	var err error
+	if o.Gateway != nil {
+		d.seat = o.Gateway.NewSeat(ImageOf(c), seated{d}, o.Logger.With("disk", c.Name))
+	}
+	if d.unit, err = newUnit(c, o, d.seat); err != nil {
 		return nil, err
 	}
-	return &Disk{unit: unit, pool: o.Pool, log: o.Logger, stallLimit: o.StallLimit, history: o.History, config: c, state: restingState(c)}, nil
+	return d, nil
 }
 
 // Unit is what hosts get as a LUN.
@@ -86,6 +93,9 @@ func (d *Disk) Configure(c config.Disk) {
 		d.unit.Configure(settingsOf(c))
 	}
 	d.config = c
+	if d.seat != nil {
+		d.seat.Configure(c.PreferServer == c.Server, c.Size)
+	}
 }
 
 // Fail records why a disk that has no store cannot get one.
@@ -127,7 +137,7 @@ func (d *Disk) attacher(c config.Disk) func(storage.Backing) error {
 // Resize tells hosts if the store has grown, once its earlier calls have ended.
 func (d *Disk) Resize() *storage.Call {
 	s, resize := d.Store(), d.unit.Resize
-	if c := d.Config(); c.Failover {
+	if c := d.Config(); c.Failover && d.seat == nil {
 		resize = func() error { return d.unit.GrowFailover(c.Size) }
 		if s == nil {
 			return d.pool.Go(storage.Unqueued, resize)
@@ -154,7 +164,19 @@ func (d *Disk) ReleaseNow() *storage.Call {
 }
 
 // Close is Release for good.
-func (d *Disk) Close() *storage.Call { return d.giveUpStore(d.closingPlace(), d.unit.Close, Closed) }
+func (d *Disk) Close() *storage.Call {
+	if d.seat == nil {
+		return d.closeUnit()
+	}
+	return d.pool.Go(storage.Unqueued, func() error {
+		d.seat.Leave()
+		return d.closeUnit().Result(context.Background())
+	})
+}
+
+func (d *Disk) closeUnit() *storage.Call {
+	return d.giveUpStore(d.closingPlace(), d.unit.Close, Closed)
+}
 
 // closingPlace keeps a disk that must first wait for hung commands from taking the turn of one that can be flushed.
 // That wait needs no thread.

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/srptd/srptd/internal/daemon/storage"
@@ -22,6 +23,7 @@ import (
 // the new store then attaches when the old one is closed.
 //
 // A disk with failover rests in Standby instead of Configured or Failed. Promote is its Serve, and Demote its Release.
+// For an RBD disk, its gateway calls those.
 type State string
 
 // The states.
@@ -39,9 +41,10 @@ const (
 // Status is a disk at one moment.
 type Status struct {
 	State   State
-	Problem error  // why hosts cannot use it; nil if it is Ready or in Standby
+	Problem error  // why hosts cannot use it; nil if it is Ready or in Standby, unless its gateway has one
 	IO      string // see [storage.Store.IO]
 	Stalled bool   // its oldest command has waited for longer than the StallLimit
+	Owner   uint8  // of an RBD disk: the server_id of its gateway, if one is known
 	scsi.Stats
 	storage.Inspection // zero without a store
 }
@@ -76,6 +79,10 @@ func (d *Disk) Status() Status {
 		if s.Fault != nil {
 			s.State, s.Problem = Faulted, s.Fault
 		}
+	}
+	if d.seat != nil {
+		seat := d.seat.Status()
+		s.Owner, s.Problem = seat.Owner, cmp.Or(s.Problem, seat.Problem)
 	}
 	return s
 }

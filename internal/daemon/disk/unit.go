@@ -7,6 +7,7 @@ import (
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/daemon/storage"
+	"github.com/srptd/srptd/internal/gateway"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/store"
 )
@@ -20,13 +21,13 @@ func SameIdentity(a, b config.Disk) bool {
 
 // SameUnit reports whether one logical unit can serve first a and then b.
 func SameUnit(a, b config.Disk) bool {
-	shrinks := b.Failover && b.Size < a.Size
-	return SameIdentity(a, b) && a.BlockSize == b.BlockSize && !shrinks
+	shrinks := b.Failover && b.Type != config.RBD && b.Size < a.Size
+	return SameIdentity(a, b) && a.BlockSize == b.BlockSize && !shrinks && a.Ceph == b.Ceph && a.Found.ID == b.Found.ID
 }
 
 // SameOpening reports whether a store that was opened for a suits b too, if their paths lead to the same place.
 func SameOpening(a, b config.Disk) bool {
-	return a.Type == b.Type && a.Direct == b.Direct && a.Ceph == b.Ceph
+	return a.Type == b.Type && a.Direct == b.Direct
 }
 
 // settingsOf is what can change while hosts use the disk.
@@ -39,7 +40,7 @@ func settingsOf(c config.Disk) scsi.Settings {
 
 var rotations = map[config.Choice]scsi.Rotation{config.NotGiven: scsi.RotationOfStore, config.Yes: scsi.Rotating, config.No: scsi.NotRotating}
 
-func newUnit(c config.Disk, o Options) (*scsi.Disk, error) {
+func newUnit(c config.Disk, o Options, seat *gateway.Seat) (*scsi.Disk, error) {
 	naa, naaErr := hex.DecodeString(c.NAA)
 	reportedNAA, reportedErr := hex.DecodeString(c.ReportedNAA())
 	eui, euiErr := hex.DecodeString(c.EUI)
@@ -50,9 +51,12 @@ func newUnit(c config.Disk, o Options) (*scsi.Disk, error) {
 		Vendor: c.Vendor, Product: c.Product, Serial: c.Serial, NAA: reportedNAA, EUI: eui, BlockSize: c.BlockSize, Settings: settingsOf(c),
 		Logger: o.Logger.With("disk", c.Name),
 	}
-	if c.Failover {
+	switch {
+	case seat != nil:
+		options.Failover = &scsi.Failover{Server: c.Server, Size: c.Found.Size - c.Found.Size%int64(c.BlockSize), Cluster: seat}
+	case c.Failover:
 		options.Failover = &scsi.Failover{Server: c.Server, Size: c.Size}
-	} else {
+	default:
 		options.Reservations, options.Volatile = o.History.Reservations(naa)
 	}
 	return scsi.NewDisk(nil, options)

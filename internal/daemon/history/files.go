@@ -1,7 +1,6 @@
 package history
 
 import (
-	"errors"
 	"fmt"
 
 	"golang.org/x/sys/unix"
@@ -9,7 +8,6 @@ import (
 	"github.com/srptd/srptd/internal/attachment"
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/daemon/storage"
-	"github.com/srptd/srptd/internal/rbd"
 )
 
 // MayCreate refuses a blank file to a disk that has lost its own. It calls no storage.
@@ -21,20 +19,22 @@ func (h *History) MayCreate(c config.Disk, dryRun bool) error {
 	return h.Attachments.MayCreate(c.NAA, c.Location(), dryRun)
 }
 
+// Creating must come before a disk's file or image is created, and fails if it may not be.
+func (h *History) Creating(c config.Disk) error {
+	if err := h.MayCreate(c, false); err != nil {
+		return err
+	}
+	h.Attachments.Creating(c.NAA, describe(c))
+	return nil
+}
+
 // Guard returns an opener that creates a file only if it may, and once that is on record.
 func (h *History) Guard(open storage.Opener) storage.Opener {
 	return func(c config.Disk, size int64) (storage.Backing, error) {
-		if c.Type == config.RBD {
-			existing, err := open(c, 0)
-			if !errors.Is(err, rbd.ErrNoImage) {
-				return existing, err
-			}
-		}
-		if (c.Type == config.File || c.Type == config.RBD) && size > 0 {
-			if err := h.MayCreate(c, false); err != nil {
+		if c.Type == config.File && size > 0 {
+			if err := h.Creating(c); err != nil {
 				return nil, err
 			}
-			h.Attachments.Creating(c.NAA, describe(c))
 		}
 		return open(c, size)
 	}

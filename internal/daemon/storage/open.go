@@ -22,15 +22,13 @@ type Backing interface {
 // Opener opens a disk's store. If size is not zero, it creates or grows the store to that.
 type Opener func(c config.Disk, size int64) (Backing, error)
 
-// OpenBacking is the real Opener. A new type of disk goes here.
+// OpenBacking is the real Opener. A new type of disk goes here. An image is opened by its gateway.
 func OpenBacking(c config.Disk, size int64) (Backing, error) {
 	switch c.Type {
 	case config.Null:
 		return store.NewNull(size), nil
 	case config.Memory:
 		return store.NewMemory(size)
-	case config.RBD:
-		return openImage(c, size)
 	}
 	return store.Open(c.Path, store.FileOptions{
 		Size: size, ReadOnly: c.ReadOnly, BlockSize: c.BlockSize,
@@ -41,7 +39,7 @@ func OpenBacking(c config.Disk, size int64) (Backing, error) {
 // Open begins to open a disk's store, and creates its file if need be.
 // Growth cannot be undone, so it is left for later, unless the file is too small to be a disk at all.
 func (p *Pool) Open(open Opener, c config.Disk) *Store {
-	s := &Store{pool: p, place: p.placeOfDisk(c)}
+	s := &Store{pool: p, place: p.PlaceOfDisk(c)}
 	s.start(func() error { return s.open(open, c) })
 	return s
 }
@@ -49,7 +47,7 @@ func (p *Pool) Open(open Opener, c config.Disk) *Store {
 // OpenExisting is Open, after the earlier calls, for a file or device that is known. It creates and grows nothing.
 func (p *Pool) OpenExisting(open Opener, c config.Disk, id ID, earlier ...*Call) *Store {
 	c.Size = 0
-	s := &Store{pool: p, place: p.placeOfDisk(c)}
+	s := &Store{pool: p, place: p.PlaceOfDisk(c)}
 	s.start(func() error {
 		if err := s.open(open, c); err != nil {
 			return err
@@ -66,7 +64,7 @@ func (p *Pool) OpenExisting(open Opener, c config.Disk, id ID, earlier ...*Call)
 // OpenAsItIs is Open, after the earlier calls, for whatever is at the path. It creates and grows nothing.
 func (p *Pool) OpenAsItIs(open Opener, c config.Disk, earlier ...*Call) *Store {
 	c.Size = 0
-	s := &Store{pool: p, place: p.placeOfDisk(c)}
+	s := &Store{pool: p, place: p.PlaceOfDisk(c)}
 	s.start(func() error { return s.open(open, c) }, earlier...)
 	return s
 }
@@ -82,9 +80,7 @@ func (s *Store) open(open Opener, c config.Disk) error {
 	}
 	s.backing, s.restore = backing, restore
 	s.io.Store(new(describeIO(backing, c)))
-	if c.Type == config.RBD {
-		s.id.Store(new(idOfImage(c)))
-	} else if info, err := os.Stat(c.Path); err == nil {
+	if info, err := os.Stat(c.Path); err == nil {
 		s.id.Store(new(idOf(info)))
 	}
 	return nil

@@ -14,11 +14,8 @@ import (
 	"github.com/srptd/srptd/internal/config"
 )
 
-// ID is the same for every name of a file or device. For a Ceph image it is the name, and for other stores zero.
-type ID struct {
-	device, inode  uint64
-	cluster, image string
-}
+// ID is the same for every name of a file or device. It is zero for other stores.
+type ID struct{ device, inode uint64 }
 
 func idOf(info fs.FileInfo) ID {
 	stat := info.Sys().(*syscall.Stat_t)
@@ -51,9 +48,6 @@ func (f Found) WithDefaults(c config.Disk) config.Disk {
 
 // Look sees what is at a disk's path, and foresees why it would not open.
 func Look(all *config.Config, c config.Disk) (Found, error) {
-	if c.Type == config.RBD {
-		return Found{ID: idOfImage(c)}, nil
-	}
 	if c.Type != config.File {
 		return Found{}, nil
 	}
@@ -83,9 +77,6 @@ var (
 
 // CheckPath returns ErrPathGone or ErrPathReplaced, wrapped, if it can tell that path does not lead to id.
 func CheckPath(path string, id ID) error {
-	if id.image != "" {
-		return nil
-	}
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):

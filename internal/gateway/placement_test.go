@@ -1,0 +1,37 @@
+package gateway
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+)
+
+// Whatever is bid, carrying out the placement soon leaves nothing to move.
+func TestPlacementComesToRest(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	for range 500 {
+		bids := map[string][]bid{}
+		for disk := range 1 + random.IntN(12) {
+			owner := random.IntN(5)
+			for server := range 4 {
+				o := offer{Owns: server == owner, Unable: random.IntN(6) == 0, Hosts: random.IntN(3), Rank: rank(random.IntN(4) - 1)}
+				bids[fmt.Sprint(disk)] = append(bids[fmt.Sprint(disk)], bid{fmt.Sprint(server), uint8(server), o})
+			}
+		}
+		for round, moved := 0, true; moved; round++ {
+			if round > 8 {
+				t.Fatalf("disks still move: %+v", bids)
+			}
+			moved = false
+			for id, p := range place(bids) {
+				if p.wanted != p.owner && (p.wanted.Unable || p.wanted.Hosts == 0 && p.owner.Hosts > 0 && !p.owner.Unable) {
+					t.Fatalf("a disk goes from %+v to %+v", p.owner, p.wanted)
+				}
+				moved = moved || p.wanted != p.owner
+				for i, b := range bids[id] {
+					bids[id][i].Owns = b.client == p.wanted.client
+				}
+			}
+		}
+	}
+}

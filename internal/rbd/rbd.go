@@ -1,0 +1,86 @@
+// Package rbd reaches Ceph: images as stores, and the objects, messages and fencing with which gateways share them.
+// It loads librbd when the first client connects, so the program starts without it.
+package rbd
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/srptd/srptd/store"
+)
+
+// Pool says where a client connects, and as whom.
+type Pool struct {
+	Config          string // the path of ceph.conf
+	User            string // without "client."
+	Name, Namespace string
+}
+
+// Client is a connection to one pool. Its calls wait for as long as Ceph does not answer.
+type Client interface {
+	// Name is how Ceph lists the client, as in "client.4123". A cluster never gives it out twice.
+	Name() string
+	// Address is what to pass to another client's Fence.
+	Address() string
+	// Close takes effect once every call has returned and every store is closed.
+	Close()
+
+	// Find refuses an image on which Ceph would not fence.
+	Find(Name) (Found, error)
+	// Create makes an image, unless there is one.
+	Create(name Name, size int64) error
+	// Open takes the lock, unless somebody has it, until the store is closed. Every fence so far holds against the store's I/O.
+	Open(name Name, id string) (Store, error)
+
+	// Lock is zero if nobody has it. Nobody has a snapshot's.
+	Lock(name Name, id string) (Lock, error)
+	// Fence has Ceph refuse all that a client sends, for ten years.
+	Fence(address string) error
+	// BreakLock is for a holder that has been fenced.
+	BreakLock(id string, lock Lock) error
+
+	// Read returns an object and its version.
+	Read(object string) (data []byte, version uint64, err error)
+	// Swap replaces an object that still has that version. Zero creates it.
+	Swap(object string, version uint64, data []byte) error
+
+	// Watch has answer called, on a goroutine of its own, for each Notify of the object, which it creates if need be.
+	// It replaces the client's earlier watch of that object, but the first answer stays.
+	Watch(object string, answer func(sender string, message []byte) []byte) error
+	// Watching is false once a watch is known to have lapsed. It does not wait. Only the goroutine that calls Watch may ask.
+	Watching(object string) bool
+	// Notify returns, by client, the answers of the watchers that gave one in time. The sender's own watch is among them.
+	Notify(object string, message []byte, timeout time.Duration) (answers map[string][]byte, err error)
+}
+
+// Store is an open image or snapshot. It has no cache: a write that has ended is on stable storage.
+type Store interface {
+	store.Store
+	Grow(size int64) error
+}
+
+// Found is what an image's name leads to.
+type Found struct {
+	ID   string // as `rbd info` shows it; for a snapshot, then "@" and its number
+	Size int64
+}
+
+// Lock is a client's hold on an image.
+type Lock struct{ Client, Cookie, Address string }
+
+// InTheWay is the error for a lock that no gateway may break.
+func (l Lock) InTheWay() error {
+	return fmt.Errorf("%s at %s holds its lock, and is not an srptd gateway", l.Client, l.Address)
+}
+
+var (
+	// ErrNoImage means that the cluster has answered, and the pool has no such image.
+	ErrNoImage = errors.New("it does not exist")
+	// ErrNoObject is its like for an object.
+	ErrNoObject = errors.New("there is no such object")
+	// ErrChanged means that an object no longer has the version that was read.
+	ErrChanged = errors.New("the object has changed")
+	// ErrFenced means that no call of this client will ever succeed again.
+	ErrFenced = errors.New("this gateway's Ceph client is fenced or closed")
+)

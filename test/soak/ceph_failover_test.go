@@ -1,0 +1,236 @@
+//go:build ceph
+
+package soak
+
+import (
+	"context"
+	"flag"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/srptd/srptd/internal/initiator"
+)
+
+var failoverRounds = flag.Int("ceph.rounds", 4, "how many times TestCephFailover kills, freezes, restarts or relieves a gateway")
+
+// busyCluster has hosts that write and count on vm0 all the time, and two that reserve vm1 through the first gateway.
+type busyCluster struct {
+	*cluster
+	paths     paths
+	idle      [3]*initiator.Channel // multipath keeps a session with each gateway
+	hosts     []*multipathHost
+	counter   counter
+	reserver  *reserver
+	lingerer  *host // writes to a frozen gateway
+	takeovers []time.Duration
+}
+
+func newBusyCluster(t *testing.T) *busyCluster {
+	c := &busyCluster{cluster: newCluster(t, 3, 2)}
+	for i := range c.gateways {
+		c.joined(i)
+	}
+	for i := range 4 {
+		m := &multipathHost{host: newHost(c.gateways[0], i), paths: &c.paths}
+		m.step = m.exercise
+		if i >= 2 {
+			m.step = func() error { return c.counter.add(m.host, i-2) }
+		}
+		c.hosts = append(c.hosts, m)
+	}
+	c.lingerer, c.reserver = newHost(c.gateways[0], 4), newReserver(c.gateways[0], 5)
+	ctx, cancel := context.WithCancel(context.Background())
+	var working sync.WaitGroup
+	for _, m := range c.hosts {
+		working.Go(func() {
+			if err := m.work(ctx); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	t.Cleanup(func() {
+		cancel()
+		working.Wait()
+		for _, idle := range c.idle {
+			idle.Close()
+		}
+	})
+	return c
+}
+
+func (c *busyCluster) joined(i int) {
+	c.paths[i].Store(new(c.gateways[i].login))
+	if c.idle[i] != nil {
+		c.idle[i].Close()
+	}
+	var err error
+	c.idle[i], err = c.gateways[i].connect(c.t.Context(), 1)
+	check(c.t, err)
+}
+
+// awaitProgress waits until each host has begun and finished a step, in which it checks all that it knows.
+func (c *busyCluster) awaitProgress() {
+	c.t.Helper()
+	for _, m := range c.hosts {
+		before := m.steps.Load()
+		waitFor(c.t, "a host to go on", func() bool { return m.steps.Load() >= before+2 || c.t.Failed() })
+	}
+	if c.t.Failed() {
+		c.t.FailNow()
+	}
+}
+
+func (c *busyCluster) changeReservations() {
+	check(c.t, c.reserver.logIn(c.t.Context()))
+	defer c.reserver.disconnect()
+	for range 3 {
+		check(c.t, c.reserver.step())
+	}
+}
+
+func (c *busyCluster) checkReservations(gateways []*daemon) {
+	for _, d := range gateways {
+		r := newReserver(d, 8)
+		r.acked, r.attempts = c.reserver.acked, c.reserver.acked
+		check(c.t, r.logIn(c.t.Context()))
+		check(c.t, r.verifyAll())
+		r.disconnect()
+	}
+}
+
+// awaitTakeover returns the new owner of vm0.
+func (c *busyCluster) awaitTakeover(from *daemon) *daemon {
+	began, others := time.Now(), c.without(from)
+	c.awaitAllServed(others)
+	c.takeovers = append(c.takeovers, time.Since(began))
+	c.awaitProgress()
+	c.checkReservations(others)
+	return others[slices.IndexFunc(others, func(d *daemon) bool { return d.disk("vm0").ALUAState == "active" })]
+}
+
+// freeze leaves writes in the frozen gateway's socket, and has the new owner overwrite their blocks before the thaw.
+func (c *busyCluster) freeze(d *daemon) {
+	t, h := c.t, c.lingerer
+	wholeLanes := func(count int) (batch []*transfer) {
+		for lane := range lanes {
+			batch = append(batch, h.newWrite(lane*laneBlocks, count))
+		}
+		return batch
+	}
+	h.moveTo(d)
+	check(t, h.verifyAll())
+	d.signal(syscall.SIGSTOP)
+	defer d.signal(syscall.SIGCONT)
+	waitFor(t, "the gateway to stop", d.stopped)
+	h.submit(wholeLanes(2))
+	check(t, h.Flush())
+	stale := h.Channel
+	defer stale.Close()
+	h.Channel = nil
+
+	h.moveTo(c.awaitTakeover(d))
+	check(t, h.run(wholeLanes(laneBlocks)))
+	d.signal(syscall.SIGCONT)
+	for range lanes {
+		command, err := stale.Next()
+		if err != nil {
+			break // the gateway has dropped the connection
+		}
+		if command.Err() == nil {
+			t.Fatal("a fenced gateway answered GOOD")
+		}
+	}
+	waitFor(t, "the thawed gateway to be a standby", func() bool {
+		disk := d.disk("vm0")
+		return disk.ALUAState == "standby" && disk.Ready && *disk.Owner != 0
+	})
+	check(t, h.verifyAll())
+	h.disconnect()
+}
+
+// stopped reports whether every thread has taken a SIGSTOP.
+func (d *daemon) stopped() bool {
+	files, _ := filepath.Glob("/proc/" + strconv.Itoa(d.cmd.Process.Pid) + "/task/*/stat")
+	return !slices.ContainsFunc(files, func(file string) bool {
+		stat, _ := os.ReadFile(file)
+		return !strings.Contains(string(stat), ") T ")
+	})
+}
+
+func TestCephFailover(t *testing.T) {
+	t.Parallel()
+	c, random := newBusyCluster(t), rand.New(rand.NewPCG(*seed, 0))
+	for round := range *failoverRounds {
+		i := random.IntN(len(c.gateways))
+		d := c.gateways[i]
+		check(t, d.promote("vm0", "vm1"))
+		c.changeReservations()
+		c.awaitProgress()
+		switch round % 4 {
+		case 0:
+			d.kill()
+			c.awaitTakeover(d)
+			d.start()
+		case 1:
+			c.freeze(d)
+		case 2:
+			d.stop()
+			if !slices.ContainsFunc(c.without(d), func(heir *daemon) bool { return *heir.disk("vm0").Owner == uint8(slices.Index(c.gateways, heir)+1) }) {
+				t.Fatal("it stopped before another gateway had the disk")
+			}
+			c.awaitProgress()
+			d.start()
+		case 3:
+			check(t, c.without(d)[random.IntN(2)].promote("vm0", "vm1"))
+		}
+		c.joined(i)
+		c.awaitProgress()
+		c.checkReservations(c.gateways)
+	}
+	c.counter.mu.Lock()
+	defer c.counter.mu.Unlock()
+	t.Logf("%d rounds: takeovers took %.1f to %.1f s; %d increments, %d changes of reservations, %d passes of writing and checking",
+		*failoverRounds, slices.Min(c.takeovers).Seconds(), slices.Max(c.takeovers).Seconds(),
+		c.counter.acked[0]+c.counter.acked[1], c.reserver.changes, c.hosts[0].steps.Load()+c.hosts[1].steps.Load())
+	if slices.Contains(c.counter.acked[:], 0) {
+		t.Error("a host never counted")
+	}
+}
+
+func TestCephStoppedOSD(t *testing.T) {
+	c := newBusyCluster(t)
+	owner := c.gateways[1]
+	check(t, owner.promote("vm0", "vm1"))
+	c.changeReservations()
+	c.awaitProgress()
+	lock := cephTool(t, "rbd lock ls "+c.images[0])
+
+	text, err := os.ReadFile(filepath.Join(filepath.Dir(os.Getenv("CEPH_CONF")), "osd.pid"))
+	check(t, err)
+	osd, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	check(t, err)
+	check(t, syscall.Kill(osd, syscall.SIGSTOP))
+	defer func() { check(t, syscall.Kill(osd, syscall.SIGCONT)) }()
+	for _, d := range c.gateways { // until Ceph has let their watches lapse
+		waitFor(t, "a long silence", func() bool {
+			_, silence, _ := strings.Cut(d.disk("vm0").Problem, "from Ceph for ")
+			length, _ := time.ParseDuration(silence)
+			return length > 16*time.Second
+		})
+	}
+	check(t, syscall.Kill(osd, syscall.SIGCONT))
+
+	c.awaitProgress()
+	c.checkReservations(c.gateways)
+	if now := cephTool(t, "rbd lock ls "+c.images[0]); now != lock || strings.Count(owner.log(), "no longer owns") != 0 {
+		t.Errorf("the lock went from %s to %s", lock, now)
+	}
+}
