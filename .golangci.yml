@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [lab, ceph]
+  build-tags: [lab, ceph, cluster]
   allow-serial-runners: true
 
 linters:

@@ -22,8 +22,8 @@ need    := test/lab/need
 codecs  := ./mad ./ioc ./dm ./scsi/... ./internal/iu ./internal/login ./internal/rdma/iwarp
 scripts  = $(shell git grep -lE --untracked '^.(!/bin/(ba)?sh| shellcheck shell=)' -- ':!*.md' ':!*.go')
 
-.PHONY: build install run demo deb lint test test-api test-alerts test-unit test-big-endian test-install test-ceph test-lab bench fuzz clean cgo-packages
-.PHONY: soak soak-crash soak-hang soak-model soak-builtin soak-ceph soak-idle soak-lab
+.PHONY: build install run demo deb lint test test-api test-alerts test-ocf test-unit test-big-endian test-install test-ceph test-lab bench fuzz clean cgo-packages
+.PHONY: soak soak-crash soak-hang soak-model soak-builtin soak-ceph soak-idle soak-lab soak-failover
 
 # With CGO_ENABLED=0 it needs no C library, and has only the built-in transport.
 build: $(if $(filter 0,$(CGO_ENABLED)),,cgo-packages)
@@ -54,7 +54,7 @@ lint: cgo-packages $(golangci)
 	$(golangci) run
 	shellcheck $(scripts)
 
-test: test-api test-alerts test-unit test-big-endian test-install test-ceph test-lab
+test: test-api test-alerts test-ocf test-unit test-big-endian test-install test-ceph test-lab
 
 # With RELEASE=FOLDER it records the API of the release that is checked out there.
 test-api: $(apidiff)
@@ -62,6 +62,9 @@ test-api: $(apidiff)
 
 test-alerts:
 	TOOLS=$(TOOLS) test/alerts/run
+
+test-ocf:
+	TOOLS=$(TOOLS) test/ocf/run
 
 test-unit: cgo-packages
 	@$(need) qemu-utils
@@ -95,7 +98,7 @@ fuzz: cgo-packages
 	done
 
 # The long forms of tests that are short in "make test": see docs/reliability.md.
-soak: soak-crash soak-hang soak-model soak-builtin soak-ceph soak-idle soak-lab
+soak: soak-crash soak-hang soak-model soak-builtin soak-ceph soak-idle soak-lab soak-failover
 
 long_test := go test -count 1 -v -timeout 0
 
@@ -121,6 +124,10 @@ soak-idle:
 soak-lab:
 	LAB_TIMEOUT=$$(($(SOAK_LAB_MINUTES) * 60 + 600)) test/lab/run TestIBSoak -soak.duration $(SOAK_LAB_MINUTES)m
 	test/lab/run TestIBFrozenXFS -frozen.deadline
+
+soak-failover:
+	tools=$$(test/lab/cluster-tools) && LAB_TAGS=cluster LAB_TIMEOUT=1200 \
+		test/lab/run TestAloneIBFailover -failover.moves 20 -failover.kills 10 -cluster.tools "$$tools"
 
 clean:
 	rm -rf bin dist

@@ -108,23 +108,34 @@ func demote(c *cli.Context) error {
 func awaitFree(disks []config.Disk) error {
 	deadline := time.Now().Add(20 * time.Second)
 	for _, d := range disks {
-		for isHeld(d.Path) {
-			if time.Now().After(deadline) {
-				return fmt.Errorf("disk %q: %s is still held, so a write may yet land on it", d.Name, d.Path)
-			}
+		err := tryStore(d.Path)
+		for errors.Is(err, syscall.EBUSY) && time.Now().Before(deadline) {
 			time.Sleep(100 * time.Millisecond)
+			err = tryStore(d.Path)
+		}
+		switch {
+		case errors.Is(err, syscall.EBUSY):
+			return fmt.Errorf("disk %q: %s is still held, so a write may yet land on it", d.Name, d.Path)
+		case err != nil:
+			return fmt.Errorf("disk %q: cannot tell whether a write may yet land: %w", d.Name, err)
 		}
 	}
 	return nil
 }
 
-// isHeld asks for the lock or the claim that a daemon's writes keep until they end. Nobody here has a store that cannot be opened at all.
-func isHeld(path string) bool {
+// absentStore are the errors of a store that this server does not have, such as a DRBD secondary.
+var absentStore = []syscall.Errno{syscall.ENOENT, syscall.ENXIO, syscall.ENODEV, syscall.ENOMEDIUM, syscall.EMEDIUMTYPE, syscall.EROFS}
+
+// tryStore asks for the lock or the claim that a daemon's writes keep until they end. Nobody holds a store that is absent or unfit.
+func tryStore(path string) error {
 	file, err := store.Open(path, store.FileOptions{ReadOnly: true})
 	if err == nil {
 		_ = file.Close() // nothing was written
 	}
-	return errors.Is(err, syscall.EBUSY)
+	if errno, fromSystem := errors.AsType[syscall.Errno](err); !fromSystem || slices.Contains(absentStore, errno) {
+		return nil
+	}
+	return err
 }
 
 // failoverDisksInFile returns the named ones, or with no names all.

@@ -28,6 +28,8 @@ func TestFailoverIsSafeOrRefused(t *testing.T) {
 		"needs a server_id":       {"server_id = 2", ""},
 		"1 to 255":                {"= 2", "= 256"},
 		"needs a serial":          {`serial = "s"`, ""},
+		"derive its own":          {`serial = "s"`, `naa = "60014051234567890123456789abcdef"`},
+		"see two disks":           {`serial = "s"`, `eui = "0123456789abcdef"`},
 		"needs a size":            {`size = "1G"`, ""},
 		"not a memory disk":       {`path = "/dev/drbd0"`, `type = "memory"`},
 		"needs direct = true":     {"/dev/drbd0", "/srv/a.img", "failover", "write_cache = true\nfailover"},

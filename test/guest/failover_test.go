@@ -52,7 +52,10 @@ func (h *head) move(promote bool) {
 // waitForPath waits for multipathd's checker to say "ready" or "ghost".
 func (h *head) waitForPath(state string) {
 	h.t.Helper()
-	shell(h.t, `wait_for eval 'multipathd show paths raw format "%d %T" | grep -qx "`+h.path+" "+state+`"'`)
+	waitFor(h.t, h.path+" to be "+state, func() bool {
+		paths, _ := tryRun("multipathd", "show", "paths", "raw", "format", "%d %T")
+		return strings.Contains(paths, h.path+" "+state)
+	})
 }
 
 // A pauseMeter reads from a device again and again, and notes the longest that a read has taken.
@@ -92,11 +95,10 @@ func TestAloneIBFailover(t *testing.T) {
 	changeOver(t, [2]string{image, image}, func(_, _ int) {})
 }
 
-// changeOver verifies I/O through dm-multipath while a disk moves between two servers, by plan and after crashes.
-// stores has each server's path to it, and handOver moves the storage itself. Server 0 has that at first.
-func changeOver(t *testing.T, stores [2]string, handOver func(from, to int)) {
+// startPair returns two servers, of which the first is active, and the host's multipath device for their disk.
+func startPair(t *testing.T, stores [2]string) (heads [2]*head, device string) {
 	shell(t, "add_cable 2; modprobe scsi_dh_alua") // loaded after a scan, it takes every path for active until the first unit attention
-	heads := [2]*head{0: startHead(t, 1, stores[0])}
+	heads[0] = startHead(t, 1, stores[0])
 	heads[0].move(true)
 	heads[1] = startHead(t, 2, stores[1]) // so the host has never seen this one active
 	shell(t, "start_multipath")
@@ -107,11 +109,19 @@ func changeOver(t *testing.T, stores [2]string, handOver func(from, to int)) {
 
 	device, err := filepath.EvalSymlinks("/dev/mapper/mpatha")
 	check(t, err)
+	return heads, device
+}
+
+// changeOver verifies I/O through dm-multipath while a disk moves between two servers, by plan and after crashes.
+// stores has each server's path to it, and handOver moves the storage itself. Server 0 has that at first.
+func changeOver(t *testing.T, stores [2]string, handOver func(from, to int)) {
+	heads, device := startPair(t, stores)
 	load, meter := startFio(t, device), startPauseMeter(t, device)
 	pauses := map[bool][]time.Duration{}
 	for round := range *failoverMoves + *failoverKills {
 		from, to, planned := round%2, 1-round%2, round < *failoverMoves
 		meter.take()
+		began := time.Now()
 		if planned {
 			heads[from].move(false)
 		} else {
@@ -120,12 +130,15 @@ func changeOver(t *testing.T, stores [2]string, handOver func(from, to int)) {
 		}
 		handOver(from, to)
 		heads[to].move(true)
+		moving := time.Since(began)
 		load.waitForProgress()
 		if !planned {
 			heads[from].start()
 		}
 		heads[from].waitForPath("ghost")
-		pauses[planned] = append(pauses[planned], meter.take())
+		pause := meter.take()
+		pauses[planned] = append(pauses[planned], pause)
+		t.Logf("round %d: the servers took %v, and the host paused for %v", round, moving.Round(10*time.Millisecond), pause)
 	}
 	load.stop()
 	t.Logf("pauses: planned %v; after a crash %v", slices.Sorted(slices.Values(pauses[true])), slices.Sorted(slices.Values(pauses[false])))

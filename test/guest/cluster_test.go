@@ -1,0 +1,152 @@
+//go:build lab && cluster
+
+package guest
+
+import (
+	"flag"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/srptd/srptd/internal/control"
+)
+
+var clusterTools = flag.String("cluster.tools", "", "the folder that test/lab/cluster-tools prints")
+
+// Both ends of the mirror are in one kernel, as resources r0 and r1.
+func TestAloneIBFailoverOverDRBD(t *testing.T) {
+	drbdsetup := func(format string, args ...any) string {
+		t.Helper()
+		return run(t, filepath.Join(*clusterTools, "lib/drbd/drbdsetup-84"), strings.Fields(fmt.Sprintf(format, args...))...)
+	}
+	awaitState := func(query, want string) {
+		t.Helper()
+		waitFor(t, "DRBD to be "+want, func() bool { return strings.Contains(drbdsetup("%s 0", query), want) })
+	}
+	shell(t, "modprobe drbd usermode_helper=/bin/true; mkdir -p /run/lock /run/drbd /var/lib/drbd")
+	var images [2]string
+	for minor := range images {
+		images[minor] = newImage(t, failoverSize+4<<20) // with room for the metadata
+		device := newLoopDevice(t, images[minor])
+		for _, action := range []string{"create-md", "apply-al"} {
+			run(t, filepath.Join(*clusterTools, "sbin/drbdmeta"), "--force", fmt.Sprint(minor), "v08", device, "internal", action)
+		}
+		drbdsetup("new-resource r%d", minor)
+		t.Cleanup(func() { drbdsetup("down r%d", minor) })
+		drbdsetup("new-minor r%d %[1]d 0", minor)
+		drbdsetup("attach %d %s %[2]s internal", minor, device)
+		drbdsetup("connect r%d ipv4:127.0.0.1:%d ipv4:127.0.0.1:%d --protocol=C --connect-int=2 --ping-timeout=100", minor, 7788+minor, 7789-minor)
+	}
+	awaitState("cstate", "Connected")
+	drbdsetup("new-current-uuid 0 --clear-bitmap")
+	awaitState("dstate", "UpToDate/UpToDate")
+	drbdsetup("primary 0")
+
+	// DRBD refuses to demote a device that is open, so this also shows that srptd has let go.
+	changeOver(t, [2]string{"/dev/drbd0", "/dev/drbd1"}, func(from, to int) {
+		drbdsetup("secondary %d", from)
+		drbdsetup("primary %d", to)
+	})
+	run(t, "cmp", "-n", fmt.Sprint(failoverSize), images[0], images[1])
+}
+
+// A node is corosync and Pacemaker, in namespaces of their own.
+type node struct{ *process }
+
+// try runs a command on the node.
+func (n node) try(line string) (string, error) {
+	first := strings.TrimSpace(readFile(n.t, fmt.Sprintf("/proc/%d/task/%[1]d/children", n.cmd.Process.Pid)))
+	return tryRun("nsenter", append([]string{"--all", "--target", first}, strings.Fields(line)...)...)
+}
+
+func (n node) run(line string) string {
+	n.t.Helper()
+	out, err := n.try(line)
+	check(n.t, err)
+	return out
+}
+
+func startNodes(t *testing.T, heads [2]*head) (nodes [2]node) {
+	shell(t, `set -e; modprobe veth; ip netns add node1; ip netns add node2
+		ip link add link1 netns node1 type veth peer link2 netns node2
+		for n in 1 2; do printf '%s\n' "address add 192.0.2.1$n/24 dev link$n" "link set link$n up" "link set lo up" | ip -n node$n -batch -; done`)
+	for i, h := range heads {
+		n := node{startProcess(t, "nsenter", fmt.Sprint("--net=/run/netns/node", i+1), "test/lab/cluster-node", fmt.Sprint(i+1), *clusterTools, h.dir)}
+		t.Cleanup(func() {
+			if t.Failed() {
+				t.Logf("node%d's log:\n%s", i+1, regexp.MustCompile(`(?m)^.*\tinfo: .*\n`).ReplaceAllString(n.output(), ""))
+			}
+		})
+		nodes[i] = n
+	}
+	return nodes
+}
+
+// documentedCluster is the manual's configuration. DRBD's agent needs a kernel for each node, so Pacemaker's dummy takes its place.
+func documentedCluster(t *testing.T) string {
+	_, rest, _ := strings.Cut(readFile(t, "docs/failover.md"), "```xml\n")
+	xml, _, _ := strings.Cut(rest, "```")
+	return strings.NewReplacer(`provider="linbit" type="drbd"`, `provider="pacemaker" type="Stateful"`, `"vm1"`, `"disk"`).Replace(xml)
+}
+
+// awaitCluster is waitFor with more patience and fewer questions, since a cluster is slow under emulation.
+func awaitCluster(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(3 * time.Minute); !done(); time.Sleep(time.Second) {
+		if time.Now().After(deadline) {
+			t.Fatal("timed out waiting for", what)
+		}
+	}
+	t.Log(time.Now().Format(time.TimeOnly), what)
+}
+
+func (h *head) isActive() bool {
+	status, err := control.Client{Socket: filepath.Join(h.dir, "ctl")}.Status(h.t.Context())
+	return err == nil && status.Disks[0].ALUAState == "active"
+}
+
+func TestAloneIBFailoverUnderPacemaker(t *testing.T) {
+	image := newImage(t, failoverSize)
+	heads, device := startPair(t, [2]string{image, image})
+	heads[0].move(false) // from here on, only the cluster moves the disk
+	nodes := startNodes(t, heads)
+	n := nodes[0]
+	n.waitForOutput("pacemaker-controld")
+	awaitCluster(t, "the cluster takes options", func() bool {
+		_, err := n.try("crm_attribute --name dc-deadtime --update 5s")
+		return err == nil
+	})
+	n.run("crm_attribute --name stonith-enabled --update false") // a namespace has no power switch
+	writeFile(t, filepath.Join(heads[0].dir, "cluster.xml"), documentedCluster(t))
+	n.run("cibadmin --modify --allow-create --scope configuration --xml-file /etc/srptd/cluster.xml")
+	awaitCluster(t, "a server is active", func() bool { return heads[0].isActive() || heads[1].isActive() })
+	first, second := 0, 1
+	if heads[1].isActive() {
+		first, second = 1, 0
+	}
+
+	load, meter := startFio(t, device, "--rate_iops=100"), startPauseMeter(t, device)
+	arrivesAt := func(to int, why string) {
+		t.Helper()
+		awaitCluster(t, fmt.Sprintf("node%d is active after %s", to+1, why), heads[to].isActive)
+		if heads[1-to].isActive() {
+			t.Fatal("both servers are active")
+		}
+		load.waitForProgress()
+		t.Logf("the host paused for %v", meter.take())
+	}
+	n.run(fmt.Sprint("crm_resource --move --promoted --resource storage --node node", second+1))
+	arrivesAt(second, "a planned move")
+	n.run("crm_resource --clear --resource storage")
+
+	heads[second].kill()
+	arrivesAt(first, "a crash")
+	heads[second].start()
+	n.run("crm_resource --cleanup --resource disks")
+	heads[second].waitForPath("ghost")
+	load.stop()
+	t.Log(n.run("crm_mon -1"))
+}
