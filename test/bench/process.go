@@ -85,8 +85,8 @@ type daemon struct {
 	config string
 }
 
-// serve starts srptd with the given blocks, and a target whose LUN n is the disk named disks[n].
-func (b *bench) serve(blocks string, disks ...string) (daemon, error) {
+// serve starts program with the given blocks, and a target whose LUN n is the disk named disks[n].
+func (b *bench) serve(program, blocks string, disks ...string) (daemon, error) {
 	dir, err := os.MkdirTemp("", "srptd-bench")
 	if err != nil {
 		return daemon{}, err
@@ -111,13 +111,13 @@ func (b *bench) serve(blocks string, disks ...string) (daemon, error) {
 	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
 		return daemon{}, err
 	}
-	cmd := exec.Command(b.srptd, "serve", "-c", config)
+	cmd := exec.Command(program, "serve", "-c", config)
 	cmd.Stderr = os.Stderr
 	if err := b.start(cmd, syscall.SIGTERM); err != nil {
 		return daemon{}, err
 	}
 	return daemon{cmd.Process.Pid, config}, b.retry(func() error {
-		_, err := b.output(b.srptd, "status", "-c", config)
+		_, err := b.output(program, "status", "-c", config)
 		return err
 	})
 }
@@ -128,7 +128,7 @@ func (b *bench) serveLoopback(blocks string, disks ...string) (daemon, string, e
 	if err != nil {
 		return daemon{}, "", err
 	}
-	d, err := b.serve(fmt.Sprintf("listen \"tcp\" { address = %q }\n%s", address, blocks), disks...)
+	d, err := b.serve(b.srptd, fmt.Sprintf("listen \"tcp\" { address = %q }\n%s", address, blocks), disks...)
 	return d, loginString("dest=" + address), err
 }
 

@@ -16,64 +16,88 @@ func fiveJobs() []job {
 // verbs runs in the lab's guest. srptd and LIO serve the same kinds of store to the kernel's initiator.
 func (b *bench) verbs() error {
 	fabric := os.Getenv("LAB_FABRIC")
-	if fabric != "ib" && fabric != "roce" {
+	if initiatorPorts[fabric] == "" {
 		return errors.New("verbs runs only in the lab, on ib or roce")
 	}
-	// Each target claims its block device, so there are two.
-	if _, err := b.output("bash", "-ec", `modprobe null_blk nr_devices=2 gb=1
-		modprobe brd rd_nr=1 rd_size=524288
+	// Each target claims a block device of its own.
+	if _, err := b.output("bash", "-ec", `modprobe null_blk nr_devices=3 gb=1
+		modprobe brd rd_nr=1 rd_size=1048576
 		mkfs.ext4 -q -b 4096 -E lazy_itable_init=0,lazy_journal_init=0 /dev/ram0
 		mkdir /run/ext4
 		mount /dev/ram0 /run/ext4`); err != nil {
 		return err
 	}
-	inMemory, err := b.newImage("/dev/shm", imageSize)
+	paths, err := b.newStores("/dev/nullb0")
 	if err != nil {
 		return err
 	}
-	cached, err := b.newImage("/run/ext4", imageSize)
+	lioLogin, err := b.startLIO(paths[0], paths[1], "/dev/nullb1")
 	if err != nil {
 		return err
 	}
-	lioLogin, err := b.startLIO(inMemory, cached, "/dev/nullb1")
+	ours, err := b.serveVerbs(b.srptd, fabric, 5556, paths) // LIO has port 5555
 	if err != nil {
 		return err
 	}
-	// LIO has port 5555.
-	device, listen, route := "rxe0-1", `listen "rdma" { address = "[::]:5556" }`, "dest=[fd00::1]:5556"
-	if fabric == "ib" {
-		gid, err := b.output("bash", "-ec", "port_gid ib0")
-		if err != nil {
+	theirs, err := b.attach(initiatorPorts[fabric], lioLogin, len(paths))
+	if err != nil {
+		return err
+	}
+	var baseline []string
+	if b.baseline != "" {
+		if paths, err = b.newStores("/dev/nullb2"); err != nil {
 			return err
 		}
-		device, listen = "ib1-1", `listen "ib" { service_port = 5556 }`
-		route = "dgid=" + strings.TrimSpace(string(gid)) + ",pkey=ffff,service_id=00000000013f15b4"
+		if baseline, err = b.serveVerbs(b.baseline, fabric, 5557, paths); err != nil {
+			return err
+		}
 	}
-	if _, err := b.serve(fmt.Sprintf(`%s
-		disk "tmpfs" { path = %q }
-		disk "cached" { path = %q }
-		disk "device" {
-			path   = "/dev/nullb0"
-			direct = true
-		}`, listen, inMemory, cached), "tmpfs", "cached", "device"); err != nil {
-		return err
-	}
-	stores := []string{"a tmpfs file", "a cached file on ext4 on brd", "null_blk"} // by LUN
-	ours, err := b.attach(device, loginString(route), len(stores))
-	if err != nil {
-		return err
-	}
-	theirs, err := b.attach(device, lioLogin, len(stores))
-	if err != nil {
-		return err
-	}
-	for lun, name := range slices.Backward(stores) {
-		if err := b.compare("`"+fabric+"`, "+name, fiveJobs(),
-			contender{name: "srptd", disk: ours[lun]}, contender{name: "LIO", disk: theirs[lun]}); err != nil {
+	for lun, name := range slices.Backward([]string{"a tmpfs file", "a cached file on ext4 on brd", "null_blk"}) {
+		contenders := []contender{{name: "srptd", disk: ours[lun]}, {name: "LIO", disk: theirs[lun]}}
+		if baseline != nil {
+			contenders = append(contenders, contender{name: "baseline", disk: baseline[lun]})
+		}
+		if err := b.compare("`"+fabric+"`, "+name, fiveJobs(), contenders...); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// initiatorPorts has the adapter and port that each fabric's host logs in from.
+var initiatorPorts = map[string]string{"ib": "ib1-1", "roce": "rxe0-1"}
+
+// newStores returns the paths for LUNs 0 to 2: a file on tmpfs, one on ext4, and device.
+func (b *bench) newStores(device string) ([]string, error) {
+	inMemory, err := b.newImage("/dev/shm", imageSize)
+	if err != nil {
+		return nil, err
+	}
+	cached, err := b.newImage("/run/ext4", imageSize)
+	return []string{inMemory, cached, device}, err
+}
+
+// serveVerbs serves the stores with program, logs in, and returns the host's disks.
+func (b *bench) serveVerbs(program, fabric string, port int, paths []string) ([]string, error) {
+	listen, route := fmt.Sprintf(`listen "rdma" { address = "[::]:%d" }`, port), fmt.Sprintf("dest=[fd00::1]:%d", port)
+	if fabric == "ib" {
+		gid, err := b.output("bash", "-ec", "port_gid ib0")
+		if err != nil {
+			return nil, err
+		}
+		listen = fmt.Sprintf(`listen "ib" { service_port = %d }`, port)
+		route = fmt.Sprintf("dgid=%s,pkey=ffff,service_id=00000000013f%04x", strings.TrimSpace(string(gid)), port)
+	}
+	if _, err := b.serve(program, fmt.Sprintf(`%s
+		disk "tmpfs" { path = %q }
+		disk "cached" { path = %q }
+		disk "device" {
+			path   = %q
+			direct = true
+		}`, listen, paths[0], paths[1], paths[2]), "tmpfs", "cached", "device"); err != nil {
+		return nil, err
+	}
+	return b.attach(initiatorPorts[fabric], loginString(fmt.Sprintf("%s,initiator_ext=%x", route, port)), len(paths))
 }
 
 // startLIO serves two files with fileio and a device with iblock, as LUNs 0 to 2. It returns the login string.
