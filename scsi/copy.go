@@ -52,7 +52,10 @@ func claimDestinations(segments []segment) (end func()) {
 	for i, s := range segments {
 		tasks := &s.to.disk.tasks
 		demand := taskset.Demand{Nexus: &s.to.path, Placement: taskset.Claim, Blocks: s.to.disk.extent(s.toOffset, s.length), Writes: true}
-		tasks.locked(func() { tasks.set.Add(&claims[i], nil, demand) })
+		tasks.locked(func() {
+			tasks.set.Add(&claims[i], nil, demand)
+			segments[i].toStore = s.to.disk.view.Load().medium
+		})
 	}
 	return func() {
 		for i, s := range segments {
@@ -87,6 +90,9 @@ func (s segment) copy(ctx context.Context) error {
 		err = s.to.access(ctx, s.toOffset+at, chunk, command{flags: usesMedium | writes | atomicAccess, run: func(t *Task) error {
 			if ctx.Err() != nil {
 				return sense.TaskAborted
+			}
+			if t.view.failsOver() && t.view.medium != s.toStore { // another server, which knew of no claim, may have written meanwhile
+				return sense.CopyTargetNotReachable
 			}
 			return t.writeSparsely(chunk)
 		}})

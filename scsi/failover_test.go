@@ -159,3 +159,24 @@ func TestUnmapIsOnlyAHintWhereOneServerCannotDiscard(t *testing.T) {
 	h.gets(cmd("12 01 b2 00ff 00").taking(255), unhex("00 b2 0004 00 80 02 00"))
 	h.must(unmapping(0, 1))
 }
+
+func TestAStuckCopyDoesNotOutlastTheOtherServersTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source, later := newModel(8), newModel(8)
+		from, to := newDisk(t, source, DiskOptions{}), failoverDisk(t, 1)
+		promote(t, to, newModel(8))
+		h := connect(t, hostID(1), from, to)
+		h.must(write10(0, blocksOf(1, 1)))
+		resume := source.hang("read", 0)
+		stuck := h.begin(copying([]*Disk{from, to}, copySegment(0, 0, 1, 0, 1)))
+		if err := to.Detach(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		promote(t, to, later)
+		resume()
+		h.is(stuck, "0a/0d/02")
+		if later.cached[0] != 0 {
+			t.Error("the copy landed on what the other server may have written since")
+		}
+	})
+}

@@ -105,8 +105,8 @@ func (d *Disk) refuseHeldWrites() {
 		return
 	}
 	for t := range d.tasks.set.All() {
-		if t.command.has(writes) && t.entry.State() != taskset.Running && t.entry.State() != taskset.AwaitsWorker {
-			d.tasks.finish(t, v.accessState().Condition())
+		if t.command.has(writes) && t.entry.State() != taskset.Running {
+			d.tasks.endWaiting(t, v.accessState().Condition())
 		}
 	}
 }

@@ -199,18 +199,22 @@ func (s *scheduler) abort(t *Task) {
 		return
 	}
 	t.aborted.Store(true)
-	switch state {
-	case taskset.Running:
-		s.set.Fence(&t.entry)
-		if t.interrupt != nil {
-			t.interrupt()
-		}
-	case taskset.AwaitsWorker:
-		s.laneOf(t).queue.Withdraw(&t.ticket)
-		s.finish(t, sense.TaskAborted)
-	default:
-		s.finish(t, sense.TaskAborted)
+	if state != taskset.Running {
+		s.endWaiting(t, sense.TaskAborted)
+		return
 	}
+	s.set.Fence(&t.entry)
+	if t.interrupt != nil {
+		t.interrupt()
+	}
+}
+
+// endWaiting finishes a task that is not running.
+func (s *scheduler) endWaiting(t *Task, outcome error) {
+	if t.entry.State() == taskset.AwaitsWorker {
+		s.laneOf(t).queue.Withdraw(&t.ticket)
+	}
+	s.finish(t, outcome)
 }
 
 func (s *scheduler) abortIf(chosen func(*Task) bool) {
