@@ -180,3 +180,20 @@ func TestAStuckCopyDoesNotOutlastTheOtherServersTurn(t *testing.T) {
 		}
 	})
 }
+
+func TestDemotionRefusesTheWritesThatAwaitAWorker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, m := failoverDisk(t, 1), newModel(8)
+		promote(t, d, m)
+		h := connect(t, hostID(1), d)
+		resume := m.hang("write", 0)
+		defer resume()
+		for range ioWorkers {
+			h.start(writeOne)
+		}
+		queued := h.is(h.begin(write10(1, blocksOf(1, 1))), pending)
+		go func() { _ = d.Detach(t.Context()) }()
+		synctest.Wait()
+		h.is(queued, "02/04/0b")
+	})
+}
