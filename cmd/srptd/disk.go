@@ -114,8 +114,12 @@ func listDisks(c *cli.Context) error {
 		for _, m := range d.LUNs {
 			hosts = append(hosts, fmt.Sprintf("%s:%d%s", m.Host, m.LUN, pickText(m.ReadOnly, " (read-only)", "")))
 		}
+		ready := pickText(d.Ready, "yes", "no")
+		if d.Owner != nil && *d.Owner != 0 {
+			ready += fmt.Sprintf(" (server %d)", *d.Owner)
+		}
 		t.add(d.Name, pickText(d.Path != "", d.Path, d.Type), pickText(d.Size > 0, config.FormatSize(d.Size), ""), d.BlockSize,
-			pickText(list.Running, pickText(d.Ready, "yes", "no"), ""), d.WWID, strings.Join(hosts, ", "))
+			pickText(list.Running, ready, ""), d.WWID, strings.Join(hosts, ", "))
 	}
 	return printList(c.App.Writer, t)
 }

@@ -61,7 +61,11 @@ func printReservations(w io.Writer, r control.Reservations) error {
 func keyTable(title string, registrations []control.Registration) table {
 	t := table{header: title + "\tHOLDER\tHOST\tTARGET\tPEER\tPORT ID\tLOGGED IN"}
 	for _, r := range registrations {
-		t.add(r.Key, pickText(r.Holder, "yes", "no"), r.Host, pickText(r.AllPorts, "(all)", r.Target), r.Peer, r.PortID, pickText(r.LoggedIn, "yes", "no"))
+		target, loggedIn := r.Target, pickText(r.LoggedIn, "yes", "no")
+		if r.OtherGateway != 0 {
+			target, loggedIn = fmt.Sprintf("(gateway %d)", r.OtherGateway), "unknown"
+		}
+		t.add(r.Key, pickText(r.Holder, "yes", "no"), r.Host, pickText(r.AllPorts, "(all)", target), r.Peer, r.PortID, loggedIn)
 	}
 	return t
 }

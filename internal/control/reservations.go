@@ -34,6 +34,9 @@ type Registration struct {
 	Holder   bool   `json:"holder"`
 	AllPorts bool   `json:"all_ports"`
 	Nexus
+
+	// OtherGateway is the server_id of the one that has the path, if that is not this one. Target and LoggedIn are then unknown.
+	OtherGateway uint8 `json:"other_gateway,omitempty"`
 }
 
 // Nexus is one path from a host to a target.

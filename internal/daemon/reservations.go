@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -32,6 +33,9 @@ func notReady(s disk.Status) error {
 	if s.Problem != nil {
 		return fmt.Errorf("it is not ready: %w", s.Problem)
 	}
+	if s.Owner != 0 && s.State == disk.Standby {
+		return fmt.Errorf("server %d owns it: run this there, or promote the disk here first", s.Owner)
+	}
 	return fmt.Errorf("its state on this server is %q", s.State)
 }
 
@@ -42,18 +46,26 @@ func (d *Daemon) Reservations(q control.ReservationsQuery) (control.Reservations
 	if err != nil {
 		return control.Reservations{}, err
 	}
-	status := served.Status()
-	if !status.Ready { // it may never have loaded those that it saved
+	status, names := served.Status(), nexusNames{config: now.config, sessions: d.srp.Status().Sessions}
+	if served.Seat() != nil {
+		names.gateway = served.Config().Server
+	}
+	if !status.Ready && names.gateway == 0 { // it may never have loaded those that it saved
 		return control.Reservations{}, fmt.Errorf("disk %q: its reservations are not known: %w", q.Disk, notReady(status))
 	}
-	names := nexusNames{now.config, d.srp.Status().Sessions}
-	held, cleared := served.Unit().Reservations(), []control.Registration{}
-	if q.Clear && len(held.Registrations) > 0 {
+	ctx, cancel := context.WithTimeoutCause(d.stopping, d.storeTimeout, storage.ErrNoAnswer)
+	defer cancel()
+	held, err := served.Unit().CurrentReservations(ctx)
+	cleared := []control.Registration{}
+	if err == nil && q.Clear && len(held.Registrations) > 0 {
 		cleared = convert(held.Registrations, names.registration)
-		if err := d.clearReservations(served, cleared); err != nil {
-			return control.Reservations{}, fmt.Errorf("disk %q keeps its reservations: %w", q.Disk, err)
+		if err := d.clearReservations(ctx, served, cleared); err != nil {
+			return control.Reservations{}, fmt.Errorf("disk %q may still have its reservations: %w", q.Disk, err)
 		}
-		held = served.Unit().Reservations()
+		held, err = served.Unit().CurrentReservations(ctx)
+	}
+	if err != nil {
+		return control.Reservations{}, fmt.Errorf("disk %q: its reservations are not known: %w", q.Disk, cmp.Or(served.Status().Problem, err))
 	}
 	result := control.Reservations{
 		Disk: q.Disk, Generation: held.Generation, APTPL: held.APTPL, Type: held.Type, TypeName: reservationTypes[held.Type],
@@ -66,9 +78,7 @@ func (d *Daemon) Reservations(q control.ReservationsQuery) (control.Reservations
 	return result, nil
 }
 
-func (d *Daemon) clearReservations(served *disk.Disk, registrations []control.Registration) error {
-	ctx, cancel := context.WithTimeoutCause(d.stopping, d.storeTimeout, storage.ErrNoAnswer)
-	defer cancel()
+func (d *Daemon) clearReservations(ctx context.Context, served *disk.Disk, registrations []control.Registration) error {
 	if err := served.Unit().ClearReservations(ctx); err != nil {
 		return err
 	}
@@ -81,10 +91,25 @@ func (d *Daemon) clearReservations(served *disk.Disk, registrations []control.Re
 type nexusNames struct {
 	config   *config.Config
 	sessions []srp.Session
+	gateway  uint8 // this one's server_id, if gateways share the disk
 }
 
 func (n nexusNames) registration(r scsi.Registration) control.Registration {
-	return control.Registration{Key: fmt.Sprintf("%#x", r.Key), Holder: r.Holder, AllPorts: r.AllPorts, Nexus: n.nexus(r.Nexus)}
+	named := control.Registration{Key: fmt.Sprintf("%#x", r.Key), Holder: r.Holder, AllPorts: r.AllPorts, Nexus: n.nexus(r.Nexus)}
+	if through := uint8(r.Nexus.Port.Number >> 8); n.gateway != 0 && through != n.gateway {
+		named.OtherGateway, named.Target, named.LoggedIn, named.Host = through, "", false, n.hostOfAnyTarget(r.Nexus)
+	}
+	return named
+}
+
+// hostOfAnyTarget is for a path to another gateway, whose targets this one does not know.
+func (n nexusNames) hostOfAnyTarget(id scsi.NexusID) string {
+	for _, t := range n.config.Targets {
+		if blocks := t.BlocksFor(id.Peer, id.Initiator); len(blocks) > 0 {
+			return blocks[len(blocks)-1].Name
+		}
+	}
+	return ""
 }
 
 func (n nexusNames) nexus(id scsi.NexusID) control.Nexus {

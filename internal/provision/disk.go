@@ -16,7 +16,7 @@ import (
 	"github.com/srptd/srptd/internal/config/edit"
 )
 
-// AddDisk adds a disk block, and pins its serial and block size.
+// AddDisk adds a disk block, and pins its serial and block size. Those of an RBD disk are kept with its image instead.
 type AddDisk struct {
 	Name     string
 	Settings map[string]string // by key, as typed
@@ -28,11 +28,13 @@ func (a AddDisk) edit(d *draft) error {
 		return a.compare(existing)
 	}
 	settings := maps.Clone(a.Settings)
-	if err := pinSerial(settings); err != nil {
-		return err
+	if settings["type"] != config.RBD {
+		if err := pinSerial(settings); err != nil {
+			return err
+		}
+		pinBlockSize(d, settings)
 	}
 	block := edit.Block{Type: "disk", Name: a.Name}
-	pinBlockSize(d, settings)
 	for _, key := range config.DiskKeys() {
 		text, given := settings[key.Name]
 		if !given {

@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -31,6 +32,7 @@ type Disk struct {
 	Serial    string    `json:"serial,omitempty"`
 	WWID      string    `json:"wwid,omitempty"`
 	Ready     bool      `json:"ready"`
+	Owner     *uint8    `json:"owner,omitempty"` // as in control.Disk
 	LUNs      []Mapping `json:"luns"`
 }
 
@@ -92,8 +94,12 @@ func ListDisks(ctx context.Context, file string) (Disks, error) {
 	disks, _ := daemon.Identify(d.config) // without the seed, some have no serial or WWID
 	for _, c := range disks {
 		disk := Disk{
-			Name: c.Name, File: d.FileOf(edit.Disk(c.Name)), Type: c.Type, Path: c.Path, Size: c.Size, BlockSize: c.BlockSize, ReadOnly: c.ReadOnly,
+			Name: c.Name, File: d.FileOf(edit.Disk(c.Name)), Type: c.Type, Path: c.Location(), Size: c.Size, BlockSize: c.BlockSize, ReadOnly: c.ReadOnly,
 			Serial: c.Serial, WWID: c.WWID(), Ready: served[c.Name].Ready, LUNs: append([]Mapping{}, mappings[c.Name]...),
+		}
+		if c.Type == config.RBD {
+			disk.Serial, disk.WWID = identityOf(served[c.Name])
+			disk.Owner, disk.BlockSize = served[c.Name].Owner, cmp.Or(served[c.Name].BlockSize, c.BlockSize)
 		}
 		if disk.Ready {
 			disk.Size = served[c.Name].Size
@@ -143,6 +149,23 @@ func (d *draft) identify(c *config.Config) {
 	if d.result.WWID == "" {
 		d.warnf("disk %q has no serial, so its WWID is not known without the seed, which the daemon makes at its first start: %v", d.disk, err)
 	}
+}
+
+// identifyImage is identify for an RBD disk, once the change is applied: only a daemon can read its identity.
+func (s server) identifyImage(ctx context.Context, name string, r *Result) {
+	if s.running {
+		status, _ := s.client.Status(ctx) // the change stands in any case
+		if at := slices.IndexFunc(status.Disks, func(d control.Disk) bool { return d.Name == name }); at >= 0 {
+			r.Serial, r.WWID = identityOf(status.Disks[at])
+		}
+	}
+	if r.WWID == "" {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("the WWID of disk %q is kept with its image: `srptd disk list` shows it once the daemon has read that", name))
+	}
+}
+
+func identityOf(d control.Disk) (serial, wwid string) {
+	return d.Serial, config.Disk{Serial: d.Serial, NAA: d.NAA, EUI: d.EUI}.WWID()
 }
 
 func guidTexts(guids []uint64) []string {

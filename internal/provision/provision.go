@@ -146,11 +146,15 @@ func Run(ctx context.Context, o Options, change Change) (none Result, err error)
 	if err != nil {
 		return none, fmt.Errorf("nothing changed, since with this edit %w", err)
 	}
-	if d.disk != "" {
+	isImage := slices.ContainsFunc(after.Disks, func(disk config.Disk) bool { return disk.Name == d.disk && disk.Type == config.RBD })
+	if d.disk != "" && !isImage {
 		d.identify(after)
 	}
 	result, err := s.apply(ctx, control.Apply{Files: files, DryRun: o.DryRun, EvenIfBusy: o.Force}, before, after, d.result)
 	result.Warnings = withoutOldWarnings(result.Warnings, d.config, after)
+	if isImage && err == nil {
+		s.identifyImage(ctx, d.disk, &result)
+	}
 	return result, err
 }
 

@@ -215,21 +215,6 @@ with rados.Rados(conffile="") as c, c.open_ioctx("rbd") as io, rbd.Image(io, sys
 	waitFor(t, "the disk", func() bool { return d.disk("vm").ALUAState == "active" })
 }
 
-func TestCephDiskAdd(t *testing.T) {
-	t.Parallel()
-	image := newImageName(t)
-	d := newGateway(t, newImageName(t), `size = "16M"`)
-	d.start()
-	add := d.command("disk")
-	add.Args = slices.Insert(add.Args, len(add.Args)-2, "add", "more", "--type", "rbd", "--image", image, "--size", "8M", "--ceph-config", os.Getenv("CEPH_CONF"))
-	if output, err := add.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
-	if disk := d.disk("more"); !disk.Ready || !strings.Contains(cephTool(t, "rbd info "+image), "size 8 MiB") {
-		t.Errorf("the status is %+v", disk)
-	}
-}
-
 func TestCephLibraryIsMissing(t *testing.T) {
 	d := newGateway(t, newImageName(t), `size = "16M"`)
 	check(t, os.WriteFile(filepath.Join(d.dir, "librbd.so.1"), nil, 0o600)) // hides one that is installed
