@@ -55,12 +55,14 @@ func measure() (err error) {
 		return b.loopback()
 	case "disk":
 		return b.disk(flag.Arg(1))
+	case "ceph":
+		return b.ceph()
 	case "scale":
 		return b.scale()
 	case "target":
 		return b.target(flag.Arg(1), flag.Arg(2), *write)
 	}
-	return errors.New("usage: bench [FLAGS] verbs | loopback | disk FOLDER | scale | target DEVICE-PORT LOGIN-STRING")
+	return errors.New("usage: bench [FLAGS] verbs | loopback | disk FOLDER | ceph | scale | target DEVICE-PORT LOGIN-STRING")
 }
 
 func (b *bench) onClose(undo func()) { b.undo = append(b.undo, undo) }
