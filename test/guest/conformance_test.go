@@ -9,10 +9,11 @@ import (
 	"testing"
 )
 
-// testConformance runs libiscsi's tests. They wait for each command, which leaves
-// a CPU idle, so the suites are dealt out to runs that go at once on a disk each.
+const conformanceRuns = 3
+
+// testConformance runs libiscsi's tests.
 func testConformance(t *testing.T) {
-	const runs, readOnlyLUN, twoPathLUN = 3, 3, 4
+	const readOnlyLUN, twoPathLUN = conformanceRuns, conformanceRuns + 1
 	config, luns := listenBlock(), ""
 	for lun := range twoPathLUN + 1 {
 		config += fmt.Sprintf("disk \"d%d\" {\npath = %q\nread_only = %v\n}\n", lun, newImage(t, 256<<20), lun == readOnlyLUN)
@@ -21,20 +22,29 @@ func testConformance(t *testing.T) {
 	startDaemon(t, config+fmt.Sprintf("target \"lab\" {\nioc_guid = %q\ninitiator \"all\" {\nany = true\nluns = {\n%s}\n}\n}\n", testGUID, luns))
 	s, secondPath := logInAs(t, 1), logInAs(t, 2)
 
-	var suites [runs][]string
-	for i, suite := range regexp.MustCompile(`(?m)^SCSI\.[^.\n]+$`).FindAllString(run(t, "iscsi-test-cu", "--list"), -1) {
-		suites[i%runs] = append(suites[i%runs], suite)
-	}
-	var all []*process
-	for lun := range runs {
-		all = append(all, startLibiscsi(t, fmt.Sprint("SCSI-", lun), strings.Join(suites[lun], ","), s.sg(lun)))
-	}
+	all := startAllSuites(t, s)
 	readOnly := startLibiscsi(t, "ReadOnly", "SCSI.ReadOnly", s.sg(readOnlyLUN))
-	twoPaths := startLibiscsi(t, "TwoPaths", "SCSI.MultipathIO.Simple,SCSI.MultipathIO.CompareAndWrite", s.sg(twoPathLUN), secondPath.sg(twoPathLUN))
+	twoPaths := startTwoPathSuites(t, s.sg(twoPathLUN), secondPath.sg(twoPathLUN))
 
 	wantPassed(t, 1, readOnly)
 	wantPassed(t, 2, twoPaths)
 	wantPassed(t, 155, all...)
+}
+
+// startAllSuites deals them out to runs that go at once, on the first LUNs. A run waits for each command, which leaves a CPU idle.
+func startAllSuites(t *testing.T, s *session) (all []*process) {
+	var suites [conformanceRuns][]string
+	for i, suite := range regexp.MustCompile(`(?m)^SCSI\.[^.\n]+$`).FindAllString(run(t, "iscsi-test-cu", "--list"), -1) {
+		suites[i%conformanceRuns] = append(suites[i%conformanceRuns], suite)
+	}
+	for lun := range conformanceRuns {
+		all = append(all, startLibiscsi(t, fmt.Sprint("SCSI-", lun), strings.Join(suites[lun], ","), s.sg(lun)))
+	}
+	return all
+}
+
+func startTwoPathSuites(t *testing.T, first, second string) *process {
+	return startLibiscsi(t, "TwoPaths", "SCSI.MultipathIO.Simple,SCSI.MultipathIO.CompareAndWrite", first, second)
 }
 
 func startLibiscsi(t *testing.T, name, tests string, devices ...string) *process {
