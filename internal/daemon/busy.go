@@ -63,6 +63,21 @@ func (d *Daemon) checkBusy(tx *transaction) error {
 	for _, loss := range losses {
 		tx.warnf("%s, which this change takes from it", loss)
 	}
+	return d.checkLastCopies(tx)
+}
+
+// checkLastCopies refuses, or warns of, the removal of a disk whose data may be only in the file that it has open.
+func (d *Daemon) checkLastCopies(tx *transaction) error {
+	for name, served := range d.state().disks {
+		if tx.next.disks[name] != nil || served.Status().PathChange == nil {
+			continue
+		}
+		risk := fmt.Errorf("disk %q: %w", name, disk.PathWarning(served.Status().PathChange))
+		if tx.asked.refuseBusy {
+			return fmt.Errorf("%w: use --force to remove it even so", risk)
+		}
+		tx.warnf("%v", risk)
+	}
 	return nil
 }
 
