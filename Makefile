@@ -116,7 +116,7 @@ soak-builtin:
 
 soak-ceph: cgo-packages
 	test/ceph/run -v -timeout 0 -run '^TestCephFailover$$' -ceph.rounds $(SOAK_CEPH_ROUNDS)
-	test/ceph/run -v -run '^TestCephScale$$' -ceph.images 200
+	test/ceph/run -v -run '^TestCeph(StoppedOSD|Scale)$$' -ceph.stall 1m -ceph.images 200
 
 soak-idle:
 	test/lab/run TestAllIdleHostAnswersProbes -idle.duration 70s

@@ -17,7 +17,6 @@ import (
 	"github.com/srptd/srptd/internal/daemon/disk"
 	"github.com/srptd/srptd/internal/daemon/history"
 	"github.com/srptd/srptd/internal/daemon/storage"
-	"github.com/srptd/srptd/internal/rbd"
 	"github.com/srptd/srptd/internal/volatile"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/srp"
@@ -72,7 +71,6 @@ type Daemon struct {
 type environment struct {
 	listen       func(address string) (fabric.Listener, error)
 	openStore    storage.Opener
-	connectCeph  func(rbd.Pool) (rbd.Client, error)
 	bootID       func() (string, error)
 	storeTimeout time.Duration // how long storage may be silent in a start or a reload
 	briefTimeout time.Duration // likewise, for storage that the change may not be about
@@ -86,7 +84,7 @@ type environment struct {
 
 func realEnvironment() environment {
 	return environment{
-		listen: fabric.Listen, openStore: storage.OpenBacking, connectCeph: rbd.Connect, bootID: volatile.BootID,
+		listen: fabric.Listen, openStore: storage.OpenBacking, bootID: volatile.BootID,
 		storeTimeout: 20 * time.Second, briefTimeout: 2 * time.Second,
 		inspectionWait: time.Second, troubleInterval: 30 * time.Second, stallLimit: 30 * time.Second, lookInterval: time.Second, busyAfterWrite: time.Minute,
 	}

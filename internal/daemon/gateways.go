@@ -40,7 +40,7 @@ func (d *Daemon) newGateways() *gateways {
 	id, run := hex.EncodeToString(d.seed.derive("gateway", "")[:16]), gateway.NewRun()
 	return &gateways{pool: d.pool, running: map[gatewayKey]*gateway.Gateway{}, start: func(key gatewayKey) *gateway.Gateway {
 		return gateway.Start(gateway.Options{
-			Connect: func() (rbd.Client, error) { return d.connectCeph(key.pool) },
+			Connect: func() (rbd.Client, error) { return rbd.Connect(key.pool) },
 			Self:    gateway.Self{Server: key.server, ID: id, Run: run},
 			Logger:  d.log.With("pool", key.pool.Name),
 		})

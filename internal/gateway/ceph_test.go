@@ -54,6 +54,7 @@ type fakeCeph struct {
 	random  *rand.Rand
 	latency time.Duration // at most, each way
 	clients int
+	largest int     // message or answer
 	fences  []fence // one for each epoch of the map
 	objects map[string]*fakeObject
 }
@@ -227,6 +228,7 @@ func (c *fakeClient) Notify(object string, message []byte, timeout time.Duration
 		go func() {
 			w.travel()
 			data := answer(c.name, message)
+			c.ceph.locked(func() { c.ceph.largest = max(c.ceph.largest, len(message), len(data)) })
 			w.travel()
 			acks <- ack{w.name, data}
 		}()

@@ -43,13 +43,14 @@ type Gateway struct {
 
 	untold, unseen signal // of changes that the other gateways, or this one's seats, have yet to hear of
 
-	mu       sync.Mutex // guards the rest and each seat's standing; never held while Ceph or a disk is called
-	session  *session   // nil between two
-	failure  error      // why there is none
-	seats    map[string]*Seat
-	revision uint64 // of the seats' offers
-	leaving  bool
-	view     *view
+	mu              sync.Mutex // guards the rest and each seat's standing; never held while Ceph or a disk is called
+	session         *session   // nil between two
+	failure         error      // why there is none
+	seats           map[string]*Seat
+	revision        uint64 // of the seats' offers
+	wholeAt         uint64 // the last revision that did more than add or change one
+	leaving, closed bool
+	view            *view
 }
 
 // signal wakes one goroutine. Those that it has not yet taken count as one.
@@ -69,7 +70,7 @@ func Start(o Options) *Gateway {
 	ctx, stop := context.WithCancel(context.Background())
 	g := &Gateway{
 		Options: o, stop: stop, untold: newSignal(), unseen: newSignal(),
-		seats: map[string]*Seat{}, revision: 1, view: &view{outdated: make(chan struct{})},
+		seats: map[string]*Seat{}, revision: 1, wholeAt: 1, view: &view{outdated: make(chan struct{})},
 	}
 	g.running.Go(func() { g.keepConnected(ctx) })
 	g.running.Go(func() { g.keepTelling(ctx) })
@@ -80,6 +81,8 @@ func Start(o Options) *Gateway {
 // Close is for a gateway whose seats have all been told to leave. It waits for them, and for Ceph.
 func (g *Gateway) Close() {
 	_ = g.await(context.Background(), func(*view) bool { return len(g.seats) == 0 })
+	g.change(func() { g.closed = true })
+	g.updateView()
 	g.stop()
 	g.running.Wait()
 }
@@ -105,14 +108,15 @@ func (g *Gateway) change(edit func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	edit()
-	g.offersChanged()
+	g.wholeAt = g.nextRevision()
 }
 
-// offersChanged needs the lock.
-func (g *Gateway) offersChanged() {
+// nextRevision has a change of the offers made known. It needs the lock.
+func (g *Gateway) nextRevision() uint64 {
 	g.revision++
 	g.untold.raise()
 	g.unseen.raise()
+	return g.revision
 }
 
 // await tries done, under the lock, with each new view.
@@ -136,7 +140,9 @@ func (g *Gateway) await(ctx context.Context, done func(*view) bool) error {
 // awaitSession returns one that has heard from the other gateways, or the latest failure to connect.
 func (g *Gateway) awaitSession(ctx context.Context) (s *session, err error) {
 	waited := g.await(ctx, func(v *view) bool {
-		s, err = v.session, g.failure
+		if s, err = v.session, g.failure; g.closed {
+			s, err = nil, errors.New("its pool is no longer in use")
+		}
 		return s != nil || err != nil
 	})
 	if s != nil {

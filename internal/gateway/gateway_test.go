@@ -35,6 +35,21 @@ func TestDisksSpreadAndStay(t *testing.T) {
 	})
 }
 
+func TestOnlyChangesAreSent(t *testing.T) {
+	simulate(t, 30, func(r *rig) {
+		a, b := r.start(1), r.start(2)
+		time.Sleep(2 * time.Second)
+		r.ceph.locked(func() { r.ceph.largest = 0 })
+		r.check(b.seats[7].Promote(r.Context()))
+		r.within(time.Second, "the news", func() bool { return a.seats[7].Status().Owner == 2 })
+		r.ceph.locked(func() {
+			if r.ceph.largest > 500 {
+				r.Errorf("moving one disk took a message of %d bytes", r.ceph.largest)
+			}
+		})
+	})
+}
+
 func TestTakeoverAndReturn(t *testing.T) {
 	simulate(t, 6, func(r *rig) {
 		a, b, c := r.start(1), r.start(2), r.start(3)

@@ -35,3 +35,18 @@ func TestPlacementComesToRest(t *testing.T) {
 		}
 	}
 }
+
+// BenchmarkPlacement has 16 gateways and 10,000 images.
+func BenchmarkPlacement(b *testing.B) {
+	g := &Gateway{session: &session{roster: newRoster()}, view: &view{outdated: make(chan struct{})}}
+	for server := range 16 {
+		offers := map[string]offer{}
+		for image := range 10_000 {
+			offers[fmt.Sprint(image)] = offer{Owns: image%16 == server, Hosts: 1}
+		}
+		g.session.roster.hear(fmt.Sprint(server), message{Self: Self{Server: uint8(server)}, Revision: 1, Offers: offers})
+	}
+	for b.Loop() {
+		g.updateView()
+	}
+}

@@ -1,5 +1,7 @@
 package gateway
 
+import "maps"
+
 // Counts of polls in a row that a client has left unanswered.
 const (
 	deadAfter      = 8
@@ -37,10 +39,15 @@ func (r *roster) hear(client string, m message) (isNews bool) {
 	p := r.peer(client)
 	isNews = p.missed > 0 || p.dead
 	p.heard, p.missed, p.dead = true, 0, false
-	if m.Offers != nil && m.Revision > p.revision {
-		p.self, p.revision, p.offers, isNews = m.Self, m.Revision, m.Offers, true
+	if m.Revision <= p.revision || m.Since > p.revision { // the next poll fills a gap
+		return isNews
 	}
-	return isNews
+	if m.Since == 0 {
+		p.offers = map[string]offer{}
+	}
+	maps.Copy(p.offers, m.Offers)
+	p.self, p.revision = m.Self, m.Revision
+	return true
 }
 
 // isDead is for a client that a record names.

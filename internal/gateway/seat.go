@@ -48,10 +48,11 @@ type Seat struct {
 }
 
 type standing struct {
-	held    *session // with which it is the record's owner; only the seat's goroutine sets it
-	serving bool
-	size    int64
-	record  record // the newest that it has seen
+	held         *session // with which it is the record's owner; only the seat's goroutine sets it
+	serving      bool
+	size         int64
+	offerChanged uint64 // at this revision of the gateway's offers
+	record       record // the newest that it has seen
 
 	hosts                int
 	askedSize            int64
@@ -93,7 +94,7 @@ func (s *Seat) set(edit func()) {
 	offered, before := s.offer(), s.standing
 	edit()
 	if s.offer() != offered {
-		g.offersChanged()
+		s.offerChanged = g.nextRevision()
 	} else if s.serving != before.serving || s.settled != before.settled || s.size != before.size {
 		g.unseen.raise()
 	}
@@ -127,7 +128,7 @@ func (s *Seat) Join() {
 		_ = g.await(context.Background(), func(*view) bool {
 			if g.seats[s.image.ID] == nil {
 				g.seats[s.image.ID] = s
-				g.offersChanged()
+				s.offerChanged = g.nextRevision()
 			}
 			return g.seats[s.image.ID] == s
 		})
@@ -160,8 +161,9 @@ func (s *Seat) Leave() {
 func (s *Seat) SetHosts(count int) { s.set(func() { s.hosts = count }) }
 
 // Configure says whether the disk should be on this gateway while that is possible, and the least size that it should have.
+// A seat that has failed tries again.
 func (s *Seat) Configure(preferred bool, size int64) {
-	s.set(func() { s.preferred, s.askedSize = preferred, size })
+	s.set(func() { s.preferred, s.askedSize, s.restUntil = preferred, size, time.Time{} })
 }
 
 // Status is a seat at one moment.

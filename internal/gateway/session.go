@@ -38,8 +38,9 @@ type message struct {
 
 	Self     Self              `json:"self,omitzero"`
 	Revision uint64            `json:"revision,omitzero"`
-	Offers   map[string]offer  `json:"offers,omitzero"` // by image; left out if the receiver should have them
-	Known    map[string]uint64 `json:"known,omitzero"`  // in a poll: the revision that the sender has of each client's offers
+	Since    uint64            `json:"since,omitzero"`   // the revision that Offers are the changes to; zero if they are all
+	Offers   map[string]offer  `json:"offers,omitempty"` // by image
+	Known    map[string]uint64 `json:"known,omitzero"`   // in a poll: the revision that the sender has of each client's offers
 
 	Image   string `json:"image,omitzero"`
 	Request []byte `json:"request,omitzero"`
@@ -166,20 +167,19 @@ func (g *Gateway) exchange(s *session) (answers map[string][]byte, err error) {
 
 // presence describes the gateway to one that has that revision of its offers. It needs the lock.
 func (g *Gateway) presence(known uint64) message {
-	m := message{Self: g.Self, Revision: g.revision}
-	if known != g.revision {
-		m.Offers = g.offers()
+	m := message{Self: g.Self, Revision: g.revision, Offers: map[string]offer{}}
+	if known >= g.wholeAt {
+		m.Since = known
+	}
+	if m.Since == g.revision {
+		return m
+	}
+	for id, s := range g.seats {
+		if s.offerChanged > m.Since {
+			m.Offers[id] = s.offer()
+		}
 	}
 	return m
-}
-
-// offers needs the lock.
-func (g *Gateway) offers() map[string]offer {
-	offers := make(map[string]offer, len(g.seats))
-	for id, s := range g.seats {
-		offers[id] = s.offer()
-	}
-	return offers
 }
 
 func (g *Gateway) hear(s *session, client string, m message) {

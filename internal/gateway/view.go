@@ -73,8 +73,8 @@ func (g *Gateway) updateView() (doubtful map[*Seat]bool) {
 // bids needs the lock.
 func (g *Gateway) bids(s *session) map[string][]bid {
 	bids := map[string][]bid{}
-	for id, o := range g.offers() {
-		bids[id] = []bid{{s.Name(), g.Self.Server, o}}
+	for id, seat := range g.seats {
+		bids[id] = []bid{{s.Name(), g.Self.Server, seat.offer()}}
 	}
 	for client, p := range s.roster.peers {
 		if p.dead {

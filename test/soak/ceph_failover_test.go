@@ -4,10 +4,12 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,7 +21,10 @@ import (
 	"github.com/srptd/srptd/internal/initiator"
 )
 
-var failoverRounds = flag.Int("ceph.rounds", 4, "how many times TestCephFailover kills, freezes, restarts or relieves a gateway")
+var (
+	failoverRounds = flag.Int("ceph.rounds", 4, "how many times TestCephFailover kills, freezes, restarts or relieves a gateway")
+	osdStall       = flag.Duration("ceph.stall", 16*time.Second, "how long TestCephStoppedOSD stops it; the gateways' watches lapse after 15 s, and librbd's after 30")
+)
 
 // busyCluster has hosts that write and count on vm0 all the time, and two that reserve vm1 through the first gateway.
 type busyCluster struct {
@@ -156,9 +161,11 @@ func (c *busyCluster) freeze(d *daemon) {
 	h.disconnect()
 }
 
-// stopped reports whether every thread has taken a SIGSTOP.
-func (d *daemon) stopped() bool {
-	files, _ := filepath.Glob("/proc/" + strconv.Itoa(d.cmd.Process.Pid) + "/task/*/stat")
+func (d *daemon) stopped() bool { return hasStopped(d.cmd.Process.Pid) }
+
+// hasStopped reports whether every thread has taken a SIGSTOP.
+func hasStopped(pid int) bool {
+	files, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/task/*/stat")
 	return !slices.ContainsFunc(files, func(file string) bool {
 		stat, _ := os.ReadFile(file)
 		return !strings.Contains(string(stat), ") T ")
@@ -211,7 +218,10 @@ func TestCephStoppedOSD(t *testing.T) {
 	check(t, owner.promote("vm0", "vm1"))
 	c.changeReservations()
 	c.awaitProgress()
-	lock := cephTool(t, "rbd lock ls "+c.images[0])
+	holder := func() string {
+		return regexp.MustCompile(`client\.\d+`).FindString(cephTool(t, "rbd lock ls "+c.images[0]))
+	}
+	lock, blank := holder(), openImage(t, newImageName(t))
 
 	text, err := os.ReadFile(filepath.Join(filepath.Dir(os.Getenv("CEPH_CONF")), "osd.pid"))
 	check(t, err)
@@ -219,18 +229,70 @@ func TestCephStoppedOSD(t *testing.T) {
 	check(t, err)
 	check(t, syscall.Kill(osd, syscall.SIGSTOP))
 	defer func() { check(t, syscall.Kill(osd, syscall.SIGCONT)) }()
-	for _, d := range c.gateways { // until Ceph has let their watches lapse
-		waitFor(t, "a long silence", func() bool {
-			_, silence, _ := strings.Cut(d.disk("vm0").Problem, "from Ceph for ")
-			length, _ := time.ParseDuration(silence)
-			return length > 16*time.Second
-		})
+	waitFor(t, "the OSD to stop", func() bool { return hasStopped(osd) })
+	answered := make(chan error, len(fromMemory))
+	for _, use := range fromMemory {
+		go func() { answered <- use(blank) }()
+	}
+	time.Sleep(*osdStall)
+	if count := len(answered); count > 0 {
+		t.Errorf("%d requests were answered without Ceph", count)
+	}
+	for _, d := range c.gateways {
+		waitFor(t, "the silence to be reported", func() bool { return strings.Contains(d.disk("vm0").Problem, "no answer has come from Ceph") })
 	}
 	check(t, syscall.Kill(osd, syscall.SIGCONT))
 
+	for range fromMemory {
+		check(t, <-answered)
+	}
 	c.awaitProgress()
 	c.checkReservations(c.gateways)
-	if now := cephTool(t, "rbd lock ls "+c.images[0]); now != lock || strings.Count(owner.log(), "no longer owns") != 0 {
+	if now := holder(); now != lock || strings.Count(owner.log(), "no longer owns") != 0 {
 		t.Errorf("the lock went from %s to %s", lock, now)
 	}
+}
+
+func TestCephOwnerIsCutOff(t *testing.T) {
+	t.Parallel()
+	c := plannedCluster(t, 2, 1)
+	owner, heir := c.gateways[0], c.gateways[1]
+	ownConfig, socket := owner.path("ceph.conf"), owner.path("asok")
+	replace := func(from, to, old, new string) {
+		text, err := os.ReadFile(from)
+		check(t, err)
+		check(t, os.WriteFile(to, []byte(strings.Replace(string(text), old, new, 1)), 0o600))
+	}
+	replace(os.Getenv("CEPH_CONF"), ownConfig, "admin socket =", "admin socket = "+socket)
+	replace(owner.path("srptd.hcl"), owner.path("srptd.hcl"), os.Getenv("CEPH_CONF"), ownConfig)
+	owner.start()
+	heir.start()
+	check(t, errors.Join(heir.promote("vm0"), owner.promote("vm0"))) // so that each knows of the other
+	h := loggedIn(owner, 0, 0)
+
+	cephTool(t, "ceph --admin-daemon "+socket+" config set ms_blackhole_osd true")
+	defer owner.kill() // what it has sent is lost for good
+	c.awaitAllServed([]*daemon{heir})
+	waitFor(t, "the owner to turn hosts away", func() bool { return owner.disk("vm0").ALUAState == "transitioning" })
+	wantError(t, h.Do(&h.newRead(0, 1).Command), "not ready")
+	h.moveTo(heir)
+	check(t, h.verifyAll())
+	check(t, h.exercise())
+}
+
+func TestCephReplacedGatewayThaws(t *testing.T) {
+	t.Parallel()
+	image := newImageName(t)
+	old, replacement := newGateway(t, image, `size = "16M"`), newGateway(t, image, "")
+	old.start()
+	old.signal(syscall.SIGSTOP)
+	defer old.signal(syscall.SIGCONT)
+	waitFor(t, "the gateway to stop", old.stopped)
+	replacement.start()
+	waitFor(t, "the takeover", func() bool { return replacement.disk("vm").ALUAState == "active" })
+	old.signal(syscall.SIGCONT)
+	waitFor(t, "the twin to hide its disk", func() bool { return old.shown() == "" })
+	old.wantProblem("a server_id of its own")
+	replacement.stop()
+	waitFor(t, "it to serve again", func() bool { return old.disk("vm").ALUAState == "active" })
 }

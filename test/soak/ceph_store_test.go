@@ -187,14 +187,16 @@ func TestCephRefusals(t *testing.T) {
 	})
 }
 
-// librbd answers these from its map of the objects, which knows nothing of the new owner's write.
+// fromMemory are what librbd can answer for a blank image without asking an OSD, and so without knowing of a new owner.
+var fromMemory = map[string]func(*rbd.Image) error{
+	"read":    func(i *rbd.Image) error { return i.Read(blockOf(0), 0) },
+	"discard": func(i *rbd.Image) error { return i.Discard(0, 4<<20) },
+	"flush":   (*rbd.Image).Flush,
+}
+
 func TestCephFencedImageAnswersNothing(t *testing.T) {
 	t.Parallel()
-	for name, use := range map[string]func(*rbd.Image) error{
-		"read":    func(i *rbd.Image) error { return i.Read(blockOf(0), 0) },
-		"discard": func(i *rbd.Image) error { return i.Discard(0, 4<<20) },
-		"flush":   (*rbd.Image).Flush,
-	} {
+	for name, use := range fromMemory {
 		image := newImageName(t)
 		old, heir := findImage(t, image), findImage(t, image)
 		stale := old.open(t)
