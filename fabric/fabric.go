@@ -18,7 +18,7 @@ import (
 const defaultServicePort = 5555
 
 // ErrNoAdapter is in the error of a listener whose RDMA adapter or kernel module
-// is missing or was removed. Listen again when one appears.
+// is missing or was removed, or whose address a bond has moved to another adapter. Listen again when one has it.
 var ErrNoAdapter = verbs.ErrNoAdapter
 
 // Listener is a way in for hosts, to be given to srp.Server's Serve.

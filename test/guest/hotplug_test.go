@@ -96,7 +96,9 @@ func adaptersComeAndGo(t *testing.T) {
 		return logInFrom(t, initiator, want+",ch_count=1,tl_retry_count=2")
 	}
 
-	shell(t, "set -e; modprobe -a softib rdma_ucm; add_cable 0")
+	shell(t, "set -e; modprobe softib; add_cable 0")
+	run(t, "srptd", "reload", "-c", d.configPath) // it tries the listener, with adapters and no rdma_ucm
+	run(t, "modprobe", "rdma_ucm")
 	load := startFio(t, discover("ib0", "ib1", "/dev/infiniband/umad1").disk(0), "--iodepth=4", "--rate_iops=200")
 	since := d.snapshot().Sessions[0].Since
 

@@ -15,14 +15,23 @@ static int is_infiniband(struct rdma_cm_id *id)
 import "C"
 
 import (
+	"cmp"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/srptd/srptd/internal/rdma"
 )
 
-func adapterName(id cmID) string { return C.GoString(C.ibv_get_device_name(id.verbs.device)) }
-func isIWARP(id cmID) bool       { return id.verbs.device.transport_type == C.IBV_TRANSPORT_IWARP }
-func isInfiniBand(id cmID) bool  { return C.is_infiniband(id) != 0 }
+// adapterName asks the kernel, since udev renames adapters and libibverbs keeps the first name that it saw.
+func adapterName(id cmID) string {
+	device := id.verbs.device
+	now, _ := os.ReadFile(filepath.Join(C.GoString(&device.dev_path[0]), "ibdev")) // missing once the adapter is removed
+	return cmp.Or(strings.TrimSpace(string(now)), C.GoString(C.ibv_get_device_name(device)))
+}
+
+func isIWARP(id cmID) bool      { return id.verbs.device.transport_type == C.IBV_TRANSPORT_IWARP }
+func isInfiniBand(id cmID) bool { return C.is_infiniband(id) != 0 }
 
 // limits is what an adapter allows one connection.
 type limits struct {

@@ -52,12 +52,12 @@ type manager struct {
 }
 
 func newManager() (*manager, error) {
+	if err := checkManagerDevice(); err != nil {
+		return nil, err
+	}
 	channel, err := C.rdma_create_event_channel()
 	if channel == nil {
-		if errors.Is(err, os.ErrPermission) {
-			return nil, fmt.Errorf("opening /dev/infiniband/rdma_cm: %w", err)
-		}
-		return nil, fmt.Errorf("%w, or the modules ib_uverbs and rdma_ucm are not loaded: %w", ErrNoAdapter, err)
+		return nil, managerError(err)
 	}
 	m := &manager{channel: channel, users: 1, handlers: map[cmID]func(cmEvent){}, domains: map[domainKey]*domain{}}
 	var raw syscall.RawConn

@@ -24,9 +24,12 @@ import (
 
 const (
 	sendQueueDepth = 256 // work beyond it waits in conn.queued
-	inlineSize     = 64  // enough for a response without sense data
 	maxRetries     = 7   // for RNR it means no limit
 )
+
+// inlineSizes are tried in turn, since an adapter's limit on inline data cannot be asked for.
+// Intel's X722 takes 48 bytes, which still hold a response without sense data.
+var inlineSizes = [...]C.uint32_t{64, 48, 0}
 
 // conn is a reliable queue pair with a completion queue of its own.
 type conn struct {
@@ -62,7 +65,7 @@ func newConn(m *manager, id cmID, host netip.Addr, p rdma.Params) (*conn, error)
 	}
 	depth := min(sendQueueDepth, limit.queueDepth, limit.completions-p.Receives)
 	if depth < signalEvery || p.Receives > limit.queueDepth {
-		return nil, fmt.Errorf("%s has queues too short for %d receives", adapterName(id), p.Receives)
+		return nil, shortQueues(id, p)
 	}
 	d, number, err := m.joinDomain(id, host)
 	if err != nil {
@@ -70,7 +73,10 @@ func newConn(m *manager, id cmID, host netip.Addr, p rdma.Params) (*conn, error)
 	}
 	c := &conn{manager: m, id: id, domain: d, reads: limit.reads, q: (*C.struct_queue)(C.calloc(1, C.sizeof_struct_queue))}
 	c.signalAll = isIWARP(id)
-	if err = c.createQueues(p, depth, number%limit.vectors); err == nil {
+	if err = c.createCompletionQueue(depth+p.Receives, number%limit.vectors); err == nil {
+		depth, err = c.createQueuePair(p, depth)
+	}
+	if err == nil {
 		err = c.createSlots(p, depth)
 	}
 	if err != nil {
@@ -80,7 +86,11 @@ func newConn(m *manager, id cmID, host netip.Addr, p rdma.Params) (*conn, error)
 	return c, nil
 }
 
-func (c *conn) createQueues(p rdma.Params, depth, vector int) (err error) {
+func shortQueues(id cmID, p rdma.Params) error {
+	return fmt.Errorf("%s has queues too short for %d receives and %d sends", adapterName(id), p.Receives, signalEvery)
+}
+
+func (c *conn) createCompletionQueue(size, vector int) (err error) {
 	q := c.q
 	if q.channel, err = C.ibv_create_comp_channel(c.id.verbs); q.channel == nil {
 		return resourceError("creating a completion channel", err)
@@ -91,11 +101,16 @@ func (c *conn) createQueues(p rdma.Params, depth, vector int) (err error) {
 	if c.sleeper, err = newSleeper(int(q.channel.fd), c.arm); err != nil {
 		return err
 	}
-	if q.cq, err = C.ibv_create_cq(c.id.verbs, C.int(depth+p.Receives), nil, q.channel, C.int(vector)); q.cq == nil {
+	if q.cq, err = C.ibv_create_cq(c.id.verbs, C.int(size), nil, q.channel, C.int(vector)); q.cq == nil {
 		return resourceError("creating a completion queue", err)
 	}
-	// An adapter's limit on inline data cannot be asked for, only tried.
-	for _, inline := range []C.uint32_t{inlineSize, 0} {
+	return nil
+}
+
+// createQueuePair returns how much of the wanted send depth the adapter granted.
+func (c *conn) createQueuePair(p rdma.Params, depth int) (granted int, err error) {
+	q := c.q
+	for _, inline := range inlineSizes {
 		attr := C.struct_ibv_qp_init_attr{
 			send_cq: q.cq,
 			recv_cq: q.cq,
@@ -106,12 +121,17 @@ func (c *conn) createQueues(p rdma.Params, depth, vector int) (err error) {
 			},
 		}
 		var failed C.int
-		if failed, err = C.rdma_create_qp(c.id, c.domain.pd, &attr); failed == 0 {
-			q.qp, c.inline = c.id.qp, int(inline)
-			return nil
+		if failed, err = C.rdma_create_qp(c.id, c.domain.pd, &attr); failed != 0 {
+			continue
 		}
+		q.qp, c.inline = c.id.qp, int(attr.cap.max_inline_data)
+		granted = min(depth, int(attr.cap.max_send_wr), int(q.cq.cqe)-p.Receives)
+		if granted < signalEvery || int(attr.cap.max_recv_wr) < p.Receives {
+			return 0, shortQueues(c.id, p)
+		}
+		return granted, nil
 	}
-	return resourceError("creating a queue pair", err)
+	return 0, resourceError("creating a queue pair", err)
 }
 
 func (c *conn) createSlots(p rdma.Params, depth int) error {

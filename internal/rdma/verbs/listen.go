@@ -129,6 +129,9 @@ func (l *listener) handle(event cmEvent) {
 		}
 	case C.RDMA_CM_EVENT_DEVICE_REMOVAL:
 		go l.end(fmt.Errorf("%w: the one with this address was removed", ErrNoAdapter))
+	case C.RDMA_CM_EVENT_ADDR_CHANGE:
+		// The ID stays with the adapter that it was bound on, where no request comes any more.
+		go l.end(fmt.Errorf("%w: the bond with this address has failed over to another", ErrNoAdapter))
 	}
 }
 
