@@ -9,8 +9,8 @@ log {
 
 # The defaults. Adding or changing this block needs a restart.
 limits {
-  channels               = 4096
-  channels_per_host      = 1024
+  channels               = 5120
+  channels_per_host      = 1280
   buffer_memory          = "1GiB"
   buffer_memory_per_host = "256MiB"
 }

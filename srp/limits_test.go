@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/srptd/srptd/internal/iu"
+	"github.com/srptd/srptd/internal/rdma"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/srp"
 )
@@ -29,6 +30,46 @@ func TestChannelLimits(t *testing.T) {
 	b.hangUp()
 	r.awaitChannels(2)
 	r.logIn(fromIP("192.0.2.3"))
+}
+
+// fill logs a path in as Linux does, and returns the channels that it got.
+func (r *rig) fill(peer rdma.Peer, ext uint64, wanted int) (channels []*host) {
+	for range wanted {
+		h, err := r.tryLogIn(peer, anotherChannel, func(l *iu.LoginReq) { l.Initiator = iu.NewPortID(ext, 1) })
+		if err != nil {
+			wantRejection(r.t, err, iu.RejectChannelLimit)
+			break
+		}
+		channels = append(channels, h)
+	}
+	return channels
+}
+
+func TestFirstChannelsHaveRoomInAnyOrder(t *testing.T) {
+	for name, c := range map[string]struct {
+		limits srp.Limits
+		second rdma.Peer
+	}{
+		"server": {srp.Limits{Channels: 15}, hostB()},
+		"host":   {srp.Limits{ChannelsPerHost: 15}, hostA()},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRigWith(t, c.limits, diskSize)
+			large := r.fill(hostA(), 1, 64)
+			r.fill(c.second, 2, 64)
+			r.fill(c.second, 3, 64)
+			r.fill(c.second, 4, 64)
+			r.awaitChannels(13, 1, 1)
+			r.awaitLog("the 3 that are kept for each path's first; have hosts log in with fewer, such as ch_count=")
+
+			for _, h := range large {
+				h.hangUp()
+			}
+			r.awaitChannels(1, 1)
+			r.fill(hostA(), 1, len(large))
+			r.awaitChannels(1, 1, 13)
+		})
+	}
 }
 
 func TestDefaultsAdmitALargeHost(t *testing.T) {

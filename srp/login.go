@@ -163,7 +163,7 @@ func (s *Server) accept(a *attempt, multichannelResult byte) *refusal {
 		Formats: descriptorFormats, Channel: multichannelResult,
 		Immediate: req.Immediate && req.ImmediateOffset >= minImmediateOffset && uint32(req.ImmediateOffset) < req.MaxITLength,
 	}
-	if refused := s.checkChannelLimits(a.key.host); refused != nil {
+	if refused := s.checkChannelLimits(a.key); refused != nil {
 		return refused
 	}
 	const messages = Credits + spareMessages
@@ -178,17 +178,5 @@ func (s *Server) accept(a *attempt, multichannelResult byte) *refusal {
 	s.join(c, a)
 	s.running.Add(1) // until the channel has stopped, on whichever goroutine
 	go c.run()
-	return nil
-}
-
-func (s *Server) checkChannelLimits(host rdma.Peer) *refusal {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case s.hostChannels[host] >= s.limits.ChannelsPerHost:
-		return refuse(iu.RejectChannelLimit, causeChannelLimit, "this host has reached the limit of %d channels", s.limits.ChannelsPerHost)
-	case s.channels >= s.limits.Channels:
-		return refuse(iu.RejectChannelLimit, causeChannelLimit, "the server has reached its limit of %d channels", s.limits.Channels)
-	}
 	return nil
 }

@@ -36,7 +36,7 @@ type Server struct {
 	mu           sync.Mutex
 	sessions     map[nexusKey]*session
 	channels     int
-	hostChannels map[rdma.Peer]int
+	hostUse      map[rdma.Peer]channelUse
 	totals       map[RuleName]Totals
 	ruleLimiters map[ruleKey]*throttle.Limiter
 	diskLimiters atomic.Pointer[map[*scsi.Disk]*throttle.Limiter] // replaced under mu, and read without it
@@ -49,15 +49,15 @@ func NewServer(o Options) *Server {
 	}
 	limits := o.Limits.withDefaults()
 	s := &Server{
-		log:          newPeerLog(o.Logger),
-		limits:       limits,
-		attachments:  o.Attachments,
-		buffers:      buffer.NewPool(limits.buffers()),
-		refusals:     refusals{counts: noRefusals()},
-		listeners:    map[rdma.Listener]bool{},
-		sessions:     map[nexusKey]*session{},
-		hostChannels: map[rdma.Peer]int{},
-		totals:       map[RuleName]Totals{},
+		log:         newPeerLog(o.Logger),
+		limits:      limits,
+		attachments: o.Attachments,
+		buffers:     buffer.NewPool(limits.buffers()),
+		refusals:    refusals{counts: noRefusals()},
+		listeners:   map[rdma.Listener]bool{},
+		sessions:    map[nexusKey]*session{},
+		hostUse:     map[rdma.Peer]channelUse{},
+		totals:      map[RuleName]Totals{},
 	}
 	s.diskLimiters.Store(new(map[*scsi.Disk]*throttle.Limiter))
 	return s

@@ -80,11 +80,11 @@ func (s *Server) join(c *channel, a *attempt) {
 		s.applyRate(ses, a.target, a.rule)
 		ses.nexus.OnFreeze(func() { s.wakeChannels(ses) })
 		s.sessions[a.key], level = ses, hclog.Info
+		s.count(a.key, channelUse{sessions: 1})
 	}
 	c.session = ses
 	ses.channels = append(ses.channels, c)
-	s.channels++
-	s.hostChannels[a.key.host]++
+	s.count(a.key, channelUse{channels: 1})
 	fields := ses.logFields("rule", ses.ruleName, "listener", a.listener, "channels", len(ses.channels))
 	s.mu.Unlock()
 	s.log.write(level, a.peer, "logged in", fields...)
@@ -96,14 +96,11 @@ func (s *Server) leave(c *channel) {
 	s.mu.Lock()
 	s.tally(ses)
 	ses.channels = slices.DeleteFunc(ses.channels, func(other *channel) bool { return other == c })
-	s.channels--
-	s.hostChannels[ses.key.host]--
-	if s.hostChannels[ses.key.host] == 0 {
-		delete(s.hostChannels, ses.key.host)
-	}
+	s.count(ses.key, channelUse{channels: -1})
 	last := len(ses.channels) == 0
 	if last {
 		delete(s.sessions, ses.key)
+		s.count(ses.key, channelUse{sessions: -1})
 		ses.nexus.Close()
 	}
 	fields := ses.logFields("cause", c.ending.cause.Error(), "channels", len(ses.channels))

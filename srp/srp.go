@@ -46,7 +46,8 @@ type Options struct {
 
 // Limits bounds what hosts can take. A host is one port GUID or IP address. Zero means the default.
 type Limits struct {
-	// Channels in all (default 4096) and from one host (default 1024). A login past either is rejected.
+	// Channels in all (default 5120) and from one host (default 1280). A login past either is rejected.
+	// A fifth of each is kept for the first channels of sessions.
 	Channels, ChannelsPerHost int
 	// Data buffers in all (default 1 GiB) and for one host (default 256 MiB). A command past a limit waits.
 	// Each is raised to what the largest command needs, a little over 32 MiB. So that hung disks and stalled

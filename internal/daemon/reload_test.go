@@ -22,7 +22,7 @@ func TestReloadTellsHostsOnlyOfChanges(t *testing.T) {
 	must(t, h.Do(h.writeCommand("kept")))
 
 	r.reload("# a comment\n" + base)
-	r.reload(base + "limits {\nchannels = 4096\nbuffer_memory = \"1G\"\n}") // the defaults, spelt out
+	r.reload(base + "limits {\nchannels = 5120\nbuffer_memory = \"1G\"\n}") // the defaults, spelt out
 	h.wantSense("")
 
 	text := base + fileDisk("b", `size = "2M"`)

@@ -12,8 +12,8 @@ type Limits struct {
 // WithDefaults returns the limits that take effect.
 func (l Limits) WithDefaults() Limits {
 	return Limits{
-		Channels:           cmp.Or(l.Channels, 4096),
-		ChannelsPerHost:    cmp.Or(l.ChannelsPerHost, 1024),
+		Channels:           cmp.Or(l.Channels, 5120),
+		ChannelsPerHost:    cmp.Or(l.ChannelsPerHost, 1280),
 		BufferBytes:        cmp.Or(l.BufferBytes, 1<<30),
 		BufferBytesPerHost: cmp.Or(l.BufferBytesPerHost, 256<<20),
 	}

@@ -49,6 +49,21 @@ target "private" {
 	logIn(t, loginString(t, testGUID)).disk(0)
 }
 
+func TestIBLargeHostLeavesRoomAndReconnects(t *testing.T) {
+	d := startDaemon(t, "limits { channels = 10 }\n"+oneDiskConfig(newImage(t, 1<<20)))
+	target := loginString(t, testGUID) + ",ch_count=16"
+	large, late := logInPatiently(t, target), logInPatiently(t, target+",initiator_ext=1")
+	if got := readFile(t, large.hostFile("ch_count")) + " " + readFile(t, late.hostFile("ch_count")); got != "9 1" {
+		t.Errorf("the hosts got %s channels", got)
+	}
+	d.waitForOutput("ch_count=")
+	disks := []string{large.disk(0), late.disk(0)}
+	d.restart()
+	for _, disk := range disks {
+		run(t, "dd", "if="+disk, "of=/dev/null", "iflag=direct", "count=1")
+	}
+}
+
 func TestRoCELowMemlockIsNamed(t *testing.T) {
 	d := newDaemon(t, oneDiskConfig(newImage(t, 1<<20)))
 	d.start("setpriv", "--bounding-set=-ipc_lock", "prlimit", "--memlock=65536")
