@@ -192,6 +192,33 @@ func TestGlobalRouting(t *testing.T) {
 	}
 }
 
+// virtualFunction refuses, as the kernel does, to send without a global route header.
+type virtualFunction struct{ mad.Conn }
+
+func (v virtualFunction) Send(to mad.Address, b []byte, wait time.Duration) error {
+	if !to.Global {
+		return &os.PathError{Op: "write", Path: "umad0", Err: syscall.EINVAL}
+	}
+	return v.Conn.Send(to, b, wait)
+}
+
+func TestPortThatRequiresAGRH(t *testing.T) {
+	s := newSubnet(t)
+	s.add(claiming(2), target(2))
+	s.Host.Open = func(string, int, mad.Class) (mad.Conn, error) { return virtualFunction{s.Fabric.Open(1)}, nil }
+	sentTo := map[uint16]string{}
+	s.Tap = func(p madtest.Packet) []madtest.Packet {
+		if !p.IsResponse() {
+			sentTo[p.To.LID] = netip.AddrFrom16(p.To.GID).String()
+		}
+		return []madtest.Packet{p}
+	}
+	expectLogins(t, s.search(Query{}), loginTo(2, "ffff"))
+	if sentTo[madtest.SMLID] != "fe80::200:0:0:2" || sentTo[2] != "fe80::5eef:1000:2" {
+		t.Errorf("the GIDs by LID were %v", sentTo)
+	}
+}
+
 func TestRoCE(t *testing.T) {
 	s := newSubnet(t)
 	s.sysfs.AddRoCE("rxe0", "fe80::1", "192.0.2.1", "fd00:1::1", "fd00:2::1")

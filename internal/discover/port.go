@@ -42,7 +42,7 @@ func (h Host) searchFrom(ctx context.Context, p ibport.Port, q Query) Result {
 	if err != nil {
 		return s.failure("", err)
 	}
-	s.dm = dm.Client{MAD: mad.NewClient(conn, mad.ClientOptions{InFlight: dmInFlight}), PKeys: p.PKeys}
+	s.dm = dm.Client{MAD: mad.NewClient(grhConn{conn}, mad.ClientOptions{InFlight: dmInFlight}), PKeys: p.PKeys}
 	defer func() { _ = s.dm.MAD.Close() }()
 	if p.RoCE {
 		return s.askOverRoCE(ctx, q.GID)
@@ -53,8 +53,8 @@ func (h Host) searchFrom(ctx context.Context, p ibport.Port, q Query) Result {
 	}
 	pkeyIndex, _ := ibport.PKeyIndex(p.PKeys, defaultPKey)
 	s.sa = mad.SA{
-		Client:  mad.NewClient(conn, mad.ClientOptions{Timeout: saTimeout, InFlight: saInFlight}),
-		Address: mad.Address{LID: p.SMLID, SL: p.SMSL, QP: 1, PKeyIndex: pkeyIndex},
+		Client:  mad.NewClient(grhConn{conn}, mad.ClientOptions{Timeout: saTimeout, InFlight: saInFlight}),
+		Address: mad.Address{LID: p.SMLID, SL: p.SMSL, QP: 1, PKeyIndex: pkeyIndex, GID: saGID(p.GID)},
 	}
 	defer func() { _ = s.sa.Client.Close() }()
 	if q.directed() {
