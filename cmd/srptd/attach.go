@@ -22,7 +22,7 @@ func attachInstructions(status control.Status) string {
 	}
 	text.WriteString("\nLogin strings:\n")
 	for _, l := range target.Logins {
-		fmt.Fprintf(&text, "  %s\n", l.String)
+		fmt.Fprintf(&text, "  %s\n", l.Multipath)
 	}
 	for _, l := range slices.CompactFunc(slices.Clone(target.Logins), func(a, b control.Login) bool { return a.Listener == b.Listener }) {
 		fmt.Fprintf(&text, "\n%s:\n  %s\n", attachHeading(l), strings.Join(attachCommands(l), "\n  "))
@@ -37,7 +37,7 @@ func attachCommands(l control.Login) []string {
 	}
 	parsed, err := login.Parse(l.String)
 	if err != nil || !strings.HasPrefix(l.Listener, config.TCP) {
-		return []string{"sudo modprobe ib_srp", addTarget(l.String)}
+		return []string{"sudo modprobe ib_srp", addTarget(l.Multipath)}
 	}
 	// siw gives every host the same port ID.
 	text, ip := l.String+",initiator_ext=$(uname -n | sha256sum | cut -c1-16)", parsed.Dest.Addr()

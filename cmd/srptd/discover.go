@@ -22,10 +22,10 @@ func discoverCommand() *cli.Command {
 			ignoredConfigFlag(),
 			&cli.StringFlag{Name: "device", Aliases: []string{"d"}, Usage: "ask only from `DEVICE[:PORT]`"},
 			&cli.StringFlag{Name: "lid", Usage: "ask only the port with LID `N`, in decimal or in hex after 0x"},
-			&cli.StringFlag{Name: "gid", Usage: "ask only the port with this `GID`: an IPv6 address or 32 hex digits"},
+			&cli.StringSliceFlag{Name: "gid", Usage: "ask only the port with this `GID`: an IPv6 address or 32 hex digits; may be repeated"},
 			&cli.BoolFlag{Name: "login-strings", Usage: "print only the login strings, as ibsrpdm -c does"},
 			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
-			&cli.BoolFlag{Name: "connect", Usage: "log the kernel's initiator in to each target that it has no session with"},
+			&cli.BoolFlag{Name: "connect", Usage: "log the kernel's initiator in by each path that it has no session on"},
 		},
 		Before: noArguments,
 		Action: runDiscover,
@@ -33,12 +33,12 @@ func discoverCommand() *cli.Command {
 }
 
 func runDiscover(c *cli.Context) error {
-	query, err := discoverQuery(c)
+	queries, err := discoverQueries(c)
 	if err != nil {
 		return usageError{err}
 	}
 	host := discover.Host{Sysfs: ibport.System, Open: mad.Open}
-	result, err := host.Search(c.Context, query)
+	result, err := host.Search(c.Context, queries...)
 	if err != nil {
 		return err
 	}
@@ -63,24 +63,31 @@ func runDiscover(c *cli.Context) error {
 	return err
 }
 
-func discoverQuery(c *cli.Context) (q discover.Query, err error) {
+func discoverQueries(c *cli.Context) (queries []discover.Query, err error) {
 	for _, pair := range [][2]string{{"lid", "gid"}, {"json", "login-strings"}} {
 		if c.IsSet(pair[0]) && c.IsSet(pair[1]) {
-			return q, fmt.Errorf("give --%s or --%s, not both", pair[0], pair[1])
+			return nil, fmt.Errorf("give --%s or --%s, not both", pair[0], pair[1])
 		}
 	}
+	var q discover.Query
 	if c.IsSet("device") {
 		if q.From, err = ibport.ParseSelector(c.String("device")); err != nil {
-			return q, err
+			return nil, err
 		}
 	}
-	switch {
-	case c.IsSet("lid"):
+	if c.IsSet("lid") {
 		q.LID, err = discover.ParseLID(c.String("lid"))
-	case c.IsSet("gid"):
-		q.GID, err = discover.ParseGID(c.String("gid"))
 	}
-	return q, err
+	if !c.IsSet("gid") {
+		return []discover.Query{q}, err
+	}
+	for _, gid := range c.StringSlice("gid") {
+		if q.GID, err = discover.ParseGID(gid); err != nil {
+			return nil, err
+		}
+		queries = append(queries, q)
+	}
+	return queries, nil
 }
 
 func printDiscovered(c *cli.Context, result discover.Result) error {

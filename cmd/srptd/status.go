@@ -94,7 +94,7 @@ func targetTable(s control.Status) table {
 			if login.Device != "" {
 				via = fmt.Sprintf("%s:%d", login.Device, login.Port)
 			}
-			t.add(target.Name, via, login.String)
+			t.add(target.Name, via, cmp.Or(login.Multipath, login.String)) // an older daemon gives only the latter
 		}
 		if len(target.Logins) == 0 {
 			t.add(target.Name, "", "none until a listener has an active port")

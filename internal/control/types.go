@@ -67,6 +67,8 @@ type Login struct {
 	Device   string `json:"device,omitempty"` // for an ib listener, as is Port
 	Port     int    `json:"port,omitempty"`
 	String   string `json:"login_string"`
+	// Multipath is String with an initiator_ext that lets one host port use it beside the target's other strings. The first needs none.
+	Multipath string `json:"multipath_login_string"`
 }
 
 // Initiator is an access rule and what it shows.

@@ -263,12 +263,12 @@ func TestLoginStrings(t *testing.T) {
 	down, anothers := port, port
 	down.State, anothers.ServiceIDs = "INIT", []uint64{0x13f15b4}
 	var got []string
-	for _, r := range ibRoutes(config.Listener{Kind: config.IB, ServicePort: 5555}, []advertise.Port{down, port, anothers}) {
-		login := r.to(config.Target{IOCGUID: 2, IDExt: new(uint64(1))})
-		got = append(got, fmt.Sprintf("%s %d %s", login.Device, login.Port, login.String))
+	routes := ibRoutes(config.Listener{Kind: config.IB, ServicePort: 5555}, []advertise.Port{down, port, anothers})
+	for _, login := range loginsTo(config.Target{IOCGUID: 2, IDExt: new(uint64(1))}, routes) {
+		got = append(got, fmt.Sprintf("%s %d %s +%s", login.Device, login.Port, login.String, strings.TrimPrefix(login.Multipath, login.String)))
 	}
-	const form = "mlx5_0 1 id_ext=0000000000000001,ioc_guid=0000000000000002,dgid=fe800000000000000002c90300a05de1,pkey=%s,service_id=00000000013f15b3"
-	if !slices.Equal(got, []string{fmt.Sprintf(form, "ffff"), fmt.Sprintf(form, "8001")}) {
+	const form = "mlx5_0 1 id_ext=0000000000000001,ioc_guid=0000000000000002,dgid=fe800000000000000002c90300a05de1,pkey=%s,service_id=00000000013f15b3 +%s"
+	if !slices.Equal(got, []string{fmt.Sprintf(form, "ffff", ""), fmt.Sprintf(form, "8001", ",initiator_ext=883de8f8cfd5fde6")}) {
 		t.Errorf("got %q", got)
 	}
 

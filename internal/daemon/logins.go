@@ -25,9 +25,17 @@ type route struct {
 	login.String
 }
 
-func (r route) to(t config.Target) control.Login {
-	r.IDExt, r.IOCGUID = *t.IDExt, t.IOCGUID
-	return control.Login{Listener: r.listener, Device: r.device, Port: r.port, String: r.String.String()}
+func loginsTo(t config.Target, routes []route) []control.Login {
+	logins := []control.Login{}
+	for _, r := range routes {
+		r.IDExt, r.IOCGUID = *t.IDExt, t.IOCGUID
+		plain := r.String.String()
+		if len(logins) > 0 {
+			r.InitiatorExt = new(r.PathExt())
+		}
+		logins = append(logins, control.Login{Listener: r.listener, Device: r.device, Port: r.port, String: plain, Multipath: r.String.String()})
+	}
+	return logins
 }
 
 func routes(listeners []listener, ports []advertise.Port) (all []route) {

@@ -92,8 +92,8 @@ func (d *Daemon) logNewLogins() {
 	now, logged := d.state(), map[string]bool{}
 	all := routes(now.listeners, d.advertiser.Ports())
 	for _, t := range now.config.Targets {
-		for _, r := range all {
-			line := fmt.Sprintf("target %q: log in with %s", t.Name, r.to(t).String)
+		for _, login := range loginsTo(t, all) {
+			line := fmt.Sprintf("target %q: log in with %s", t.Name, login.Multipath)
 			if logged[line] = true; !d.loggedLogins[line] {
 				d.log.Info(line)
 			}

@@ -81,7 +81,7 @@ func portStatus(p advertise.Port) control.Port {
 func targetStatus(t config.Target, routes []route, readOnly map[string]bool, use map[srp.RuleName]initiatorUse) control.Target {
 	return control.Target{
 		Name: t.Name, Description: t.Description, IOCGUID: hexID(t.IOCGUID), IDExt: hexID(*t.IDExt),
-		Logins: convert(routes, func(r route) control.Login { return r.to(t) }),
+		Logins: loginsTo(t, routes),
 		Initiators: convert(t.Initiators, func(i config.Initiator) control.Initiator {
 			luns := convert(slices.Sorted(maps.Keys(i.LUNs)), func(number uint16) control.LUN {
 				lun := i.LUNs[number]

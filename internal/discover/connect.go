@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -18,36 +20,46 @@ const (
 	connectFailed    = "failed"
 )
 
-// session is what the kernel's initiator allows one of.
-type session struct {
+// pair is a local port and a target. The kernel's initiator allows it one session for each initiator_ext.
+type pair struct {
 	device, port, idExt, iocGUID string
 }
 
-// Connect logs the kernel's initiator in to each target in r, from the port that
-// found it, unless that port has a session with it. It records the outcomes in
-// r, and fails if a target is left without a session from a port that found it.
+// Connect logs the kernel's initiator in to each target in r, from each local port to each of the target's ports that it found,
+// unless the two have a session. It records the outcomes in r, and fails if a target is left with no session from a port that found it.
+//
+// A pair's first session has no initiator_ext, which is what targets' access rules usually expect. Further ones need one.
 func (h Host) Connect(ctx context.Context, r *Result) error {
-	connected := h.sessions()
-	wanted := map[session]bool{}
+	paths := h.sessions()
+	wanted := map[pair]bool{}
 	for u, s := range r.targets {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		key := session{u.Device, fmt.Sprint(u.Port), fmt.Sprintf("0x%016x", s.idExt), fmt.Sprintf("0x%016x", s.iocGUID)}
+		key := pair{u.Device, fmt.Sprint(u.Port), fmt.Sprintf("0x%016x", s.login.IDExt), fmt.Sprintf("0x%016x", s.login.IOCGUID)}
+		if !wanted[key] && u.source.IsValid() && len(paths[key]) > 0 {
+			paths[key][0] = u.GID // sysfs does not say where a session over RoCE leads, so it counts for the first address
+		}
 		wanted[key] = true
-		if connected[key] {
+		if slices.Contains(paths[key], u.GID) {
 			s.Connection = alreadyConnected
 			continue
 		}
-		err := h.addTarget(u, s.LoginString)
-		s.Connection = h.outcome(key, err)
-		if connected[key] = s.Connection != connectFailed; !connected[key] {
-			r.Problems = append(r.Problems, Problem{Device: u.Device, Port: u.Port, Peer: s.LoginString, Message: explainLogin(err)})
+		text := s.LoginString
+		if len(paths[key]) > 0 {
+			text += fmt.Sprintf(",initiator_ext=%016x", s.login.PathExt())
 		}
+		err := h.addTarget(u, text)
+		s.Connection = h.outcome(key, err)
+		if s.Connection == connectFailed {
+			r.Problems = append(r.Problems, Problem{Device: u.Device, Port: u.Port, Peer: text, Message: explainLogin(err)})
+			continue
+		}
+		paths[key] = append(paths[key], u.GID)
 	}
 	failed := 0
 	for key := range wanted {
-		if !connected[key] {
+		if len(paths[key]) == 0 {
 			failed++
 		}
 	}
@@ -58,22 +70,25 @@ func (h Host) Connect(ctx context.Context, r *Result) error {
 }
 
 // outcome judges add_target's answer. EEXIST comes if another program was quicker, but also from a session that is ending.
-func (h Host) outcome(key session, err error) string {
+func (h Host) outcome(key pair, err error) string {
 	switch {
 	case err == nil:
 		return newlyConnected
-	case errors.Is(err, syscall.EEXIST) && h.sessions()[key]:
+	case errors.Is(err, syscall.EEXIST) && len(h.sessions()[key]) > 0:
 		return alreadyConnected
 	}
 	return connectFailed
 }
 
-func (h Host) sessions() map[session]bool {
-	sessions := map[session]bool{}
+// sessions gives the target's GID in each session of each pair. It is not valid for a login by IP address.
+func (h Host) sessions() map[pair][]netip.Addr {
+	sessions := map[pair][]netip.Addr{}
 	hosts, _ := os.ReadDir(h.path("class/scsi_host")) // missing on a machine without SCSI
 	for _, host := range hosts {
 		read := func(name string) string { return h.read("class/scsi_host", host.Name(), name) }
-		sessions[session{read("local_ib_device"), read("local_ib_port"), read("id_ext"), read("ioc_guid")}] = true
+		key := pair{read("local_ib_device"), read("local_ib_port"), read("id_ext"), read("ioc_guid")}
+		gid, _ := netip.ParseAddr(read("orig_dgid"))
+		sessions[key] = append(sessions[key], gid)
 	}
 	return sessions
 }

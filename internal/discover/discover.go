@@ -30,9 +30,20 @@ type Query struct {
 
 func (q Query) directed() bool { return q.LID != 0 || q.GID.IsValid() }
 
-// Search asks from all the chosen ports at once. It fails only if the host has
-// no such port; any other trouble is in the result, beside whatever was found.
-func (h Host) Search(ctx context.Context, q Query) (Result, error) {
+// Search answers each query in turn, asking from all the chosen ports at once. It fails only if
+// the host has no such port; any other trouble is in the result, beside whatever was found.
+func (h Host) Search(ctx context.Context, queries ...Query) (Result, error) {
+	results := make([]Result, len(queries))
+	for i, q := range queries {
+		var err error
+		if results[i], err = h.answer(ctx, q); err != nil {
+			return Result{}, err
+		}
+	}
+	return merge(results), nil
+}
+
+func (h Host) answer(ctx context.Context, q Query) (Result, error) {
 	ports, err := h.choosePorts(q)
 	if err != nil {
 		return Result{}, err

@@ -350,6 +350,7 @@ func TestConnect(t *testing.T) {
 	s.add(claiming(4), target(3)) // another port of the same target
 	for name, value := range map[string]string{
 		"local_ib_device": "mlx5_0", "local_ib_port": "1", "id_ext": "0x0000000000000002", "ioc_guid": "0x0000000000000002",
+		"orig_dgid": "fe80:0000:0000:0000:0000:5eef:1000:0002",
 	} {
 		s.sysfs.Write("class/scsi_host/host7/"+name, value)
 	}
@@ -369,17 +370,18 @@ func TestConnect(t *testing.T) {
 		t.Error(got)
 	}
 
+	secondPath := strings.Replace(loginTo(3, "ffff"), "10000003", "10000004", 1) + ",initiator_ext=781944ec471458fc\n"
 	const addTarget = "class/infiniband_srp/srp-mlx5_0-1/add_target"
 	s.sysfs.Write(addTarget, "")
-	if _, got = connect(); got != "already connected, connected, already connected: <nil>" {
+	if _, got = connect(); got != "already connected, connected, connected: <nil>" {
 		t.Error(got)
 	}
-	if written, _ := os.ReadFile(s.path(addTarget)); string(written) != loginTo(3, "ffff")+"\n" {
+	if written, _ := os.ReadFile(s.path(addTarget)); string(written) != secondPath {
 		t.Errorf("wrote %q", written)
 	}
 
 	for id, want := range map[string]string{"0x0000000000000002": "already connected", "0x0000000000000009": "failed"} {
-		if got := s.outcome(session{"mlx5_0", "1", id, id}, syscall.EEXIST); got != want {
+		if got := s.outcome(pair{"mlx5_0", "1", id, id}, syscall.EEXIST); got != want {
 			t.Errorf("EEXIST for %s gave %q, want %q", id, got, want)
 		}
 	}

@@ -60,15 +60,16 @@ func (f loginFormat) describe(u Unit, slot dm.Slot) (Controller, []error) {
 }
 
 func (f loginFormat) service(u Unit, p ioc.Profile, entry ioc.Service) (Service, error) {
-	s := Service{Name: printable(entry.Name), ID: fmt.Sprintf("%016x", entry.ID), iocGUID: p.GUID}
+	s := Service{Name: printable(entry.Name), ID: fmt.Sprintf("%016x", entry.ID)}
 	idExt, isSRP := strings.CutPrefix(entry.Name, srpPrefix)
 	if !isSRP {
 		return s, nil
 	}
 	// The digits keep the target's spelling, so they must be nothing but digits.
 	idExt = strings.TrimSpace(idExt[:min(len(idExt), idExtDigits)])
+	s.login = login.String{IOCGUID: p.GUID, DGID: u.GID.As16(), PKey: u.pkey, ServiceID: entry.ID}
 	var err error
-	if s.idExt, err = strconv.ParseUint(idExt, 16, 64); err != nil {
+	if s.login.IDExt, err = strconv.ParseUint(idExt, 16, 64); err != nil {
 		return s, fmt.Errorf("%s is not followed by hex digits", srpPrefix)
 	}
 	route := fmt.Sprintf("dgid=%x,pkey=%s,service_id=%s", u.GID.As16(), u.PKey, s.ID)
@@ -76,7 +77,8 @@ func (f loginFormat) service(u Unit, p ioc.Profile, entry ioc.Service) (Service,
 		if entry.ID>>16 != tcpPortSpace {
 			return s, fmt.Errorf("its ID %s names no RDMA CM port, which a login over RoCE needs", s.ID)
 		}
-		route = "dest=" + netip.AddrPortFrom(u.GID.WithZone(u.source.Zone()), uint16(entry.ID)).String()
+		s.login.Dest = netip.AddrPortFrom(u.GID.WithZone(u.source.Zone()), uint16(entry.ID))
+		route = "dest=" + s.login.Dest.String()
 	}
 	s.LoginString = fmt.Sprintf("id_ext=%s,ioc_guid=%016x,%s", idExt, p.GUID, route)
 	if p.Class != login.ClassRev16a {

@@ -116,7 +116,7 @@ func (s *search) ask(ctx context.Context, q Query, pkey uint16) Result {
 	to.PKeyIndex, _ = ibport.PKeyIndex(s.port.PKeys, pkey)
 	to.PathBits = uint8(path.SourceLID - s.port.LID)
 
-	unit := Unit{GID: netip.AddrFrom16(path.GID), PKey: fmt.Sprintf("%04x", path.PKey)}
+	unit := Unit{GID: netip.AddrFrom16(path.GID), PKey: fmt.Sprintf("%04x", path.PKey), pkey: path.PKey}
 	// Beyond a router, the path's LID is the router's.
 	if path.HopLimit <= 1 {
 		unit.LID = path.LID

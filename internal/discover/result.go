@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/netip"
 	"strconv"
+
+	"github.com/srptd/srptd/internal/login"
 )
 
 // Result is the output of `srptd discover --json`. Its strings are safe to print.
@@ -24,6 +26,7 @@ type Unit struct {
 	Controllers []Controller `json:"controllers"`
 
 	source netip.Addr // the local address, on RoCE only
+	pkey   uint16     // PKey as a number
 }
 
 // Controller is an occupied slot. IDs are in hex, as in a login string.
@@ -47,7 +50,7 @@ type Service struct {
 	LoginString string `json:"login_string,omitempty"`
 	Connection  string `json:"connection,omitempty"` // what Connect did
 
-	idExt, iocGUID uint64
+	login login.String // its IDs and route
 }
 
 // Problem is something that could not be read or done.

@@ -63,7 +63,8 @@ func Parse(text string) (String, error) {
 		if !ok {
 			return String{}, fmt.Errorf("login string: %q is not of the form key=value", key)
 		}
-		if given[key] {
+		// A script may add its own initiator_ext to a string that has one. The last counts, as in Linux.
+		if given[key] && key != "initiator_ext" {
 			return String{}, fmt.Errorf("login string: %q is given twice", key)
 		}
 		given[key] = true

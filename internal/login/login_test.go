@@ -38,6 +38,24 @@ func TestAsPeopleTypeIt(t *testing.T) {
 	}
 }
 
+func TestTheLastInitiatorExtCounts(t *testing.T) {
+	if got, err := Parse(ids + ",dest=192.0.2.1:1,initiator_ext=1,initiator_ext=2"); err != nil || *got.InitiatorExt != 2 {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestPathExtNeverChanges(t *testing.T) {
+	for route, want := range map[string]uint64{
+		"dest=192.0.2.1:5555": 0x5741effa8d1237fe,
+		"dgid=fe800000000000000002c90300a05de1,pkey=8001,service_id=13f15b3": 0x883de8f8cfd5fde6,
+		"dgid=fec00000000000010002c90300a05de1,pkey=0001,service_id=13f15b3": 0x883de8f8cfd5fde6,
+	} {
+		if s, err := Parse(ids + "," + route); err != nil || s.PathExt() != want {
+			t.Errorf("%s: got %016x, %v", route, s.PathExt(), err)
+		}
+	}
+}
+
 func TestErrorsNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                    "id_ext is missing",

@@ -71,11 +71,41 @@ func TestIBDiscoverWithoutTheModule(t *testing.T) {
 	expectConnectGivesADisk(t, "-d", "ib1", "--lid", lid)
 }
 
+// expectSecondPath starts with a session that has no initiator_ext, which must stay as it is.
+func expectSecondPath(t *testing.T, d *daemon, first string, args ...string) {
+	t.Helper()
+	adoptSessions(t)
+	logIn(t, first+",ch_count=1")
+	before := d.snapshot().Sessions[0]
+	for _, made := range []int{1, 0} {
+		out := run(t, "srptd", append([]string{"discover", "--connect"}, args...)...)
+		now := d.snapshot().Sessions
+		if strings.Count(out, "[connected]") != made || len(now) != 2 || !now[0].Since.Equal(before.Since) {
+			t.Fatalf("want %d new of two sessions, got %+v and\n%s", made, now, out)
+		}
+	}
+}
+
+func TestIBDiscoverConnectsToEachPort(t *testing.T) {
+	loadDMModule(t)
+	d := startDaemon(t, `listen "ib" {}`+"\n"+dmTargets(1))
+	stockLoginStrings(t, 2)
+	expectSecondPath(t, d, dmLoginString(t, 1), "-d", "ib1")
+}
+
 func TestRoCEDiscover(t *testing.T) {
 	d := startDaemon(t, `listen "rdma" { address = "[::]:5557" }`+"\n"+dmTargets(1))
 	expectDiscovered(t, []string{fmt.Sprintf("id_ext=%s,ioc_guid=%s,dest=[fd00::1]:5557", dmIDExt(1), dmGUID(1))}, "--gid", "fd00::1")
 	expectDiscoverToFail(t, "--gid")
 	t.Run("connect", func(t *testing.T) { expectConnectGivesADisk(t, "--gid", "fd00::1") })
+
+	t.Run("two addresses", func(t *testing.T) {
+		run(t, "ip", "address", "add", "fd00::2/64", "dev", "eth0", "nodad")
+		t.Cleanup(func() { run(t, "ip", "address", "delete", "fd00::2/64", "dev", "eth0") })
+		first := fmt.Sprintf("id_ext=%s,ioc_guid=%s,dest=[fd00::1]:5557", dmIDExt(1), dmGUID(1))
+		waitFor(t, "the server to lose the earlier session", func() bool { return len(d.snapshot().Sessions) == 0 })
+		expectSecondPath(t, d, first, "--gid", "fd00::1", "--gid", "fd00::2")
+	})
 
 	// A dest= with the address that was asked would lead nowhere.
 	_, err := d.reload(`listen "rdma" { address = "192.0.2.1:5558" }` + "\n" + dmTargets(1))

@@ -5,6 +5,7 @@ package guest
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -57,5 +58,24 @@ func wantLossToReachTheWriter(t *testing.T, device, image string) {
 		{"count=1 conv=fsync", "Input/output error"},
 	} {
 		wantText(t, shell(t, "! LC_ALL=C "+dd+c.options), c.want)
+	}
+}
+
+func TestAllPrintedStringsWorkTogether(t *testing.T) {
+	second := `listen "rdma" { address = "192.0.2.1:5556" }`
+	if fabricName() == "ib" {
+		second = `listen "ib" { service_port = 5556 }` // on both adapters
+	}
+	d := startDaemon(t, oneDiskConfig(newImage(t, 1<<20))+second)
+	printed := regexp.MustCompile(`id_ext=\S+`).FindAllString(run(t, "srptd", "status", "-c", d.configPath), -1)
+	if len(printed) != 3 || printed[0] != loginString(t, testGUID) {
+		t.Fatalf("status printed %q", printed)
+	}
+	wantText(t, d.output(), printed...)
+	for _, target := range printed {
+		logIn(t, target+",ch_count=1").disk(0)
+	}
+	if sessions := d.snapshot().Sessions; len(sessions) != len(printed) {
+		t.Errorf("the sessions are %+v", sessions)
 	}
 }
