@@ -104,3 +104,10 @@ func TestRoCEListenerFollowsABond(t *testing.T) {
 	}
 	logInFrom(t, "rxe2", ipLoginString(testGUID, address+":5555")+",ch_count=1").disk(0)
 }
+
+// test/lab/build has made the module against an imitation of the vendor's tree.
+func TestIBModuleBuildsAgainstOFED(t *testing.T) {
+	const module = "bin/lab/ofed/srptd_dm.ko"
+	wantText(t, run(t, "modinfo", "--field=ofed", module), "imitation")
+	wantText(t, run(t, "modprobe", "--dump-modversions", module), "0x0fed0fed\tib_register_client")
+}
