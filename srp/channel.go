@@ -27,6 +27,7 @@ type channel struct {
 	server          *Server
 	session         *session
 	conn            rdma.Conn
+	entrance        rdma.Entrance
 	immediateOffset int // 0 if immediate data was not granted
 
 	// What other goroutines may use.

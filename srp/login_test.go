@@ -296,6 +296,20 @@ func TestSetTargetsAppliesToLiveSessions(t *testing.T) {
 	a.awaitLogout(iu.LogoutNoReason)
 }
 
+func TestTiesApplyToLoginsAndLiveSessions(t *testing.T) {
+	r := newRig(t)
+	a, b := r.logIn(hostA()), r.logIn(hostB()) // each through a listener of its own
+	tied := targetWith(srp.Rule{Any: true, LUNs: r.luns(0, 1)})
+	tied[0].Ties.Listeners = []string{a.door.Addr()}
+	check(t, r.SetTargets(tied))
+	b.awaitLogout(iu.LogoutNoReason)
+	_, err := r.tryLogIn(hostB())
+	wantRejection(t, err, iu.RejectNexus)
+	r.awaitLog("it came through listener " + b.door.Addr())
+	a.doGood(testUnitReady(0))
+	r.logIn(hostA(), anotherChannel)
+}
+
 func TestBadTargetsChangeNothing(t *testing.T) {
 	r := newRig(t)
 	h := r.logIn(hostA())

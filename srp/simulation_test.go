@@ -182,9 +182,10 @@ func sized(size int) iu.Buffer { return directAt(iu.Descriptor{Length: uint32(si
 
 type simulatedRequest struct{ *simulatedHost }
 
-func (r simulatedRequest) Peer() rdma.Peer     { return r.peer }
-func (r simulatedRequest) PrivateData() []byte { return r.login.Append(nil, false) }
-func (r simulatedRequest) Reject([]byte)       { r.change(func() { r.rejected = true }) }
+func (r simulatedRequest) Entrance() rdma.Entrance { return rdma.Entrance{} }
+func (r simulatedRequest) Peer() rdma.Peer         { return r.peer }
+func (r simulatedRequest) PrivateData() []byte     { return r.login.Append(nil, false) }
+func (r simulatedRequest) Reject([]byte)           { r.change(func() { r.rejected = true }) }
 
 func (r simulatedRequest) Accept(rdma.Params, []byte) (rdma.Conn, error) {
 	r.change(func() { r.accepted = true })

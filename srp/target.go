@@ -11,6 +11,7 @@ import (
 
 	"github.com/srptd/srptd/internal/iu"
 	"github.com/srptd/srptd/internal/rdma"
+	"github.com/srptd/srptd/internal/tie"
 	"github.com/srptd/srptd/scsi"
 )
 
@@ -20,6 +21,8 @@ type Target struct {
 	IDExt, IOCGUID uint64
 	// Rules are tried in order, and the first match decides what a host sees. With no match it is refused.
 	Rules []Rule
+	// Ties keep the target to some Listeners, Ports and PKeys. With none it is served on all.
+	Ties tie.Ties
 }
 
 type target struct {
@@ -87,7 +90,7 @@ func (s *Server) replaceTargets(list []Target, step func() error) (evicted []*ch
 		s.tally(ses)
 		t := targets[key.target]
 		rule := t.ruleFor(ses.peer, key.initiator)
-		if rule == nil {
+		if rule == nil || slices.ContainsFunc(ses.channels, func(c *channel) bool { return !t.Ties.Allow(c.entrance) }) {
 			evicted = append(evicted, ses.channels...)
 			continue
 		}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/srptd/srptd/dm"
 	"github.com/srptd/srptd/internal/ibport"
-	"github.com/srptd/srptd/ioc"
 	"github.com/srptd/srptd/mad"
 )
 
@@ -37,7 +36,6 @@ type Advertiser struct {
 	mu        sync.Mutex
 	targets   []Target
 	listeners []Listener
-	units     map[uint64]*ioc.Unit  // by service ID
 	agents    map[string]*portAgent // by port name
 	problems  map[string]error      // by port name, as of the last refresh
 	closed    bool
@@ -67,13 +65,16 @@ func New(o Options) *Advertiser {
 // SetTargets replaces the advertised targets, or fails and changes nothing.
 // A target keeps its slot for as long as it keeps its IOCGUID.
 func (a *Advertiser) SetTargets(targets []Target) error {
-	if err := show(ioc.NewUnit(), targets, a.limits, 0); err != nil {
+	if err := checkTargets(targets, a.limits); err != nil {
 		return err
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.targets = slices.Clone(targets)
-	return a.fillUnits()
+	for _, agent := range a.agents {
+		agent.offer.Store(&offer{agent.offer.Load().listeners, a.targets, a.limits})
+	}
+	return nil
 }
 
 // SetListeners says which listeners accept logins, and so which ports get an agent.
@@ -86,18 +87,7 @@ func (a *Advertiser) SetListeners(listeners []Listener) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.listeners = slices.Clone(listeners)
-	a.units = unitsFor(listeners, a.units)
-	err := a.fillUnits()
 	a.refresh()
-	return err
-}
-
-func (a *Advertiser) fillUnits() error {
-	for serviceID, u := range a.units {
-		if err := show(u, a.targets, a.limits, serviceID); err != nil {
-			return err
-		}
-	}
 	return nil
 }
 
@@ -147,10 +137,7 @@ func (a *Advertiser) listenersOn(p ibport.Port) []Listener {
 }
 
 func (a *Advertiser) advertiseOn(p ibport.Port) error {
-	var offers []offer
-	for _, l := range a.listenersOn(p) {
-		offers = append(offers, offer{l, a.units[l.serviceID()]})
-	}
+	now := &offer{a.listenersOn(p), a.targets, a.limits}
 	agent := a.agents[p.String()]
 	if agent == nil {
 		conn, err := a.host.listen(p)
@@ -160,10 +147,10 @@ func (a *Advertiser) advertiseOn(p ibport.Port) error {
 		if err != nil {
 			return err
 		}
-		agent = startAgent(a.log, p, conn, offers, a.count)
+		agent = startAgent(a.log, p, conn, now, a.count)
 		a.agents[p.String()] = agent
 	}
-	agent.offers.Store(&offers)
+	agent.offer.Store(now)
 	if p.RoCE {
 		return nil
 	}

@@ -163,6 +163,37 @@ func TestReloadsKeepSlots(t *testing.T) {
 	})
 }
 
+func TestTiedTargetsShowOnlyWhereHostsCanLogIn(t *testing.T) {
+	onMachine(t, func(t *testing.T, m *machine) {
+		m.sysfs.AddIB("mlx5_0", 1, 1)
+		m.sysfs.AddIB("mlx5_0", 2, 2)
+		m.sysfs.Set("mlx5_0", 1, "pkeys/1", "0x8001")
+		m.sysfs.AddRoCE("rxe0", "fd00::1")
+		list := targets(1, 2, 3, 4)
+		list[1].Ties.PKeys = []uint16{1}
+		list[2].Ties.Ports = []ibport.Selector{{Device: "mlx5_0", Port: 2}}
+		list[3].Ties.Listeners = []string{"ib:2", "rdma://[::]:4"}
+		m.must(errors.Join(m.SetTargets(list), m.SetListeners([]Listener{
+			{ServicePort: 1}, {ServicePort: 2, Devices: []string{"mlx5_0:2"}},
+			{Address: netip.MustParseAddrPort("[::]:3")}, {Address: netip.MustParseAddrPort("[::]:4")},
+		})))
+		for from, want := range map[mad.Address]string{
+			{LID: 1}:                    "1=t1@13f0001",
+			{LID: 1, PKeyIndex: 1}:      "1=t1@13f0001 2=t2@13f0001",
+			{LID: 2}:                    "1=t1@13f0001 2=t3@13f0001 3=t4@13f0002",
+			{Global: true, GIDIndex: 1}: "1=t1@1060003 2=t4@1060004",
+		} {
+			if got := slots(m.walk(from)); got != want {
+				t.Errorf("%+v sees %q, want %q", from, got, want)
+			}
+		}
+		m.sysfs.Set("mlx5_0", 1, "pkeys/1", "0x8002") // no event tells of this
+		if got := slots(m.walk(mad.Address{LID: 1, PKeyIndex: 1})); got != "1=t1@13f0001" {
+			t.Errorf("the index's new partition sees %q", got)
+		}
+	})
+}
+
 func TestPortsComeAndGo(t *testing.T) {
 	onMachine(t, func(t *testing.T, m *machine) {
 		m.must(m.SetListeners([]Listener{{Devices: []string{"mlx5_0", "mlx5_1:2"}}}))

@@ -13,28 +13,22 @@ import (
 	"github.com/srptd/srptd/mad"
 )
 
-// offer is a listener and the unit that points hosts to it.
-type offer struct {
-	listener Listener
-	unit     *ioc.Unit
-}
-
 // portAgent is the agent on one port. It ends by itself when the adapter is removed.
 type portAgent struct {
-	port   ibport.Port
-	conn   mad.Conn
-	offers atomic.Pointer[[]offer]
-	empty  *ioc.Unit
-	done   chan struct{}
+	port  ibport.Port
+	conn  mad.Conn
+	offer atomic.Pointer[offer]
+	views map[viewpoint]*view // only the agent's goroutine uses them
+	done  chan struct{}
 
 	mu       sync.Mutex
 	bit      io.Closer
 	released bool
 }
 
-func startAgent(log hclog.Logger, p ibport.Port, conn mad.Conn, offers []offer, count func(mad.Status, error)) *portAgent {
-	pa := &portAgent{port: p, conn: conn, empty: ioc.NewUnit(), done: make(chan struct{})}
-	pa.offers.Store(&offers)
+func startAgent(log hclog.Logger, p ibport.Port, conn mad.Conn, first *offer, count func(mad.Status, error)) *portAgent {
+	pa := &portAgent{port: p, conn: conn, views: map[viewpoint]*view{}, done: make(chan struct{})}
+	pa.offer.Store(first)
 	log.Info("answering device management requests", "port", p.String())
 	go func() {
 		defer close(pa.done)
@@ -48,15 +42,18 @@ func startAgent(log hclog.Logger, p ibport.Port, conn mad.Conn, offers []offer, 
 	return pa
 }
 
-// unitFor picks the first listener that the asking host can log in to. A RoCE
-// host logs in at the address that it asked, so a listener elsewhere is no use to it.
 func (pa *portAgent) unitFor(from mad.Address) *ioc.Unit {
-	for _, o := range *pa.offers.Load() {
-		if !pa.port.RoCE || o.listener.accepts(pa.port.GIDAt(from.GIDIndex)) {
-			return o.unit
-		}
+	point, now := viewpointOf(pa.port, from), pa.offer.Load()
+	v := pa.views[point]
+	if v == nil {
+		v = &view{unit: ioc.NewUnit()}
+		pa.views[point] = v
 	}
-	return pa.empty
+	if v.shows != now {
+		_ = v.unit.Set(now.controllers(pa.port, point)) // SetTargets has checked them
+		v.shows = now
+	}
+	return v.unit
 }
 
 // claim sets the capability bit, again if need be: loading ib_srpt clears it.

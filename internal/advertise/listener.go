@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/srptd/srptd/internal/ibport"
+	"github.com/srptd/srptd/internal/rdma"
 )
 
 // A listener's service ID is its port number within one of the RDMA CM's port spaces.
@@ -35,6 +36,14 @@ func (l Listener) serviceID() uint64 {
 		return tcpPortSpace | uint64(l.Address.Port())
 	}
 	return ibPortSpace | uint64(l.ServicePort)
+}
+
+// name is that in an rdma.Entrance.
+func (l Listener) name() string {
+	if l.Address.IsValid() {
+		return "rdma://" + l.Address.String()
+	}
+	return rdma.IBListener(l.ServicePort)
 }
 
 func (l Listener) covers(p ibport.Port) bool {

@@ -3,11 +3,11 @@ package advertise
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"strings"
 
 	"github.com/srptd/srptd/internal/login"
+	"github.com/srptd/srptd/internal/tie"
 	"github.com/srptd/srptd/ioc"
 )
 
@@ -17,6 +17,7 @@ type Target struct {
 	Description string // the profile's ID string, cut to 63 bytes; by default Name
 	IOCGUID     uint64
 	IDExt       uint64
+	Ties        tie.Ties
 }
 
 // Limits are the SRP server's, for the profile to state.
@@ -62,33 +63,11 @@ func (t Target) controller(limits Limits, serviceID uint64) ioc.Controller {
 	}
 }
 
-// show fills u with the targets, under one service ID.
-func show(u *ioc.Unit, targets []Target, limits Limits, serviceID uint64) error {
+// checkTargets reports targets that no unit could hold.
+func checkTargets(targets []Target, limits Limits) error {
 	controllers := make([]ioc.Controller, len(targets))
 	for i, t := range targets {
-		controllers[i] = t.controller(limits, serviceID)
+		controllers[i] = t.controller(limits, 0)
 	}
-	return u.Set(controllers)
-}
-
-// unitsFor gives each service ID a unit. A listener that only changed its port
-// number inherits its old unit, so that its targets keep their slots.
-func unitsFor(listeners []Listener, old map[uint64]*ioc.Unit) map[uint64]*ioc.Unit {
-	units, spare := map[uint64]*ioc.Unit{}, maps.Clone(old)
-	for _, l := range listeners {
-		units[l.serviceID()] = old[l.serviceID()]
-		delete(spare, l.serviceID())
-	}
-	for id := range units {
-		for oldID, u := range spare {
-			if units[id] == nil && oldID>>16 == id>>16 {
-				units[id] = u
-				delete(spare, oldID)
-			}
-		}
-		if units[id] == nil {
-			units[id] = ioc.NewUnit()
-		}
-	}
-	return units
+	return ioc.NewUnit().Set(controllers)
 }

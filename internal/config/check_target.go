@@ -35,6 +35,7 @@ func (c *checker) targets(targets []decodedTarget) {
 }
 
 func (c *checker) target(t decodedTarget) Target {
+	c.ties(t)
 	target, sharedNumbers := t.value, firstPlaces[uint16]{}
 	if len(t.luns) > 0 {
 		target.LUNs = c.luns(t.luns, sharedNumbers)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/srptd/srptd/internal/limits"
 	"github.com/srptd/srptd/internal/rbd"
+	"github.com/srptd/srptd/internal/tie"
 )
 
 const (
@@ -166,6 +167,7 @@ type Target struct {
 	LUNs        map[uint16]LUN // those that all its hosts see; each of Initiators has them too
 	FormerLUNs  []uint16       // numbers that were taken from LUNs, the oldest first
 	Initiators  []Initiator
+	Ties        tie.Ties
 }
 
 // Initiator gives disks to the hosts that match each of its lists. With no list, it matches all.

@@ -415,6 +415,7 @@ func TestUsualSockets(t *testing.T) {
 
 func FuzzFile(f *testing.F) {
 	f.Add(sample)
+	f.Add("listen \"ib\" {}\ntarget \"t\" {\nlisteners = [\"ib:5555\"]\nports = [\"a:1\"]\npkeys = [\"8001\"]\n}\n")
 	f.Add("a = <<E\nx\nE\nb = [0x1, {c: 1e9}]\n")
 	f.Add(inTarget("any = true\nluns = { 0 = { disk = vm1 } }"))
 	f.Fuzz(func(t *testing.T, source string) {

@@ -4,6 +4,8 @@ import (
 	"net/netip"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/srptd/srptd/internal/ibport"
 )
 
 // These tables say which keys each block has. To add a key, give the block's type a field and its table a row.
@@ -95,10 +97,15 @@ var diskKeys = []key[Disk]{
 		help("the product that hosts see, `TEXT` of up to 16 characters"),
 }
 
+const unreachable = "no host could reach the target; leave it out to allow all"
+
 var targetKeys = []key[Target]{
 	field("ioc_guid", quotedValue(ParseGUID), func(t *Target) *uint64 { return &t.IOCGUID }),
 	field("id_ext", quotedValue(pointerTo(parseID)), func(t *Target) **uint64 { return &t.IDExt }),
 	field("description", quotedValue(parseDescription), func(t *Target) *string { return &t.Description }),
+	list("listeners", quotedValue(parseListenerName), unreachable, func(t *Target) *[]string { return &t.Ties.Listeners }),
+	list("ports", quotedValue(ibport.ParseSelector), unreachable, func(t *Target) *[]ibport.Selector { return &t.Ties.Ports }),
+	list("pkeys", quotedValue(parsePKey), unreachable, func(t *Target) *[]uint16 { return &t.Ties.PKeys }),
 	list("former_luns", bareOrQuoted(ParseLUN), "leave it out", func(t *Target) *[]uint16 { return &t.FormerLUNs }),
 }
 

@@ -95,6 +95,7 @@ func (c *changes) target(owner string, before, after config.Target) {
 	c.setting(owner, "ioc_guid", hexID(before.IOCGUID), hexID(after.IOCGUID))
 	c.setting(owner, "id_ext", hexID(*before.IDExt), hexID(*after.IDExt))
 	c.setting(owner, "description", fmt.Sprintf("%q", before.Description), fmt.Sprintf("%q", after.Description))
+	c.setting(owner, "ties", before.Ties.String(), after.Ties.String())
 	title := func(i config.Initiator) string { return fmt.Sprintf("%sinitiator %q", owner, i.Name) }
 	compare(c, before.Initiators, after.Initiators, title, c.initiator)
 	if !slices.Equal(namesAlsoIn(before.Initiators, after.Initiators), namesAlsoIn(after.Initiators, before.Initiators)) {

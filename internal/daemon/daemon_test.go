@@ -272,7 +272,7 @@ func TestLoginStrings(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 
-	ips := reachableAt(config.Listener{Kind: config.TCP, Address: netip.MustParseAddrPort("0.0.0.0:1")})
+	ips := reachableAt(config.Listener{Kind: config.TCP, Address: netip.MustParseAddrPort("0.0.0.0:1")}, nil)
 	if !ips[len(ips)-1].IsLoopback() || slices.ContainsFunc(ips, func(ip netip.Addr) bool { return ip.IsUnspecified() || !ip.Is4() }) {
 		t.Errorf("0.0.0.0 is reached at %v", ips)
 	}

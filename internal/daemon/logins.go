@@ -13,6 +13,7 @@ import (
 	"github.com/srptd/srptd/internal/control"
 	"github.com/srptd/srptd/internal/ibport"
 	"github.com/srptd/srptd/internal/login"
+	"github.com/srptd/srptd/internal/rdma"
 )
 
 // ibServiceBase is the RDMA CM's InfiniBand port space, the one range where userspace can listen.
@@ -20,20 +21,35 @@ const ibServiceBase = 0x00000000013f0000
 
 // route is the part of a login string that all targets share.
 type route struct {
-	listener, device string
-	port             int
+	listener config.Listener
+	entrance rdma.Entrance // for an IP address, its Device is known only on RoCE
 	login.String
+}
+
+// mayReach is true if in doubt, as of an address on IPoIB or iWARP.
+func (r route) mayReach(t config.Target) bool {
+	if r.listener.Kind == config.RDMA && r.entrance.Device == "" {
+		return t.Ties.AllowListener(r.entrance.Listener)
+	}
+	return t.Ties.Allow(r.entrance)
 }
 
 func loginsTo(t config.Target, routes []route) []control.Login {
 	logins := []control.Login{}
 	for _, r := range routes {
+		if !r.mayReach(t) {
+			continue
+		}
 		r.IDExt, r.IOCGUID = *t.IDExt, t.IOCGUID
-		plain := r.String.String()
+		l := control.Login{Listener: r.listener.String(), String: r.String.String()}
+		if r.listener.Kind == config.IB {
+			l.Device, l.Port = r.entrance.Device, r.entrance.Port
+		}
 		if len(logins) > 0 {
 			r.InitiatorExt = new(r.PathExt())
 		}
-		logins = append(logins, control.Login{Listener: r.listener, Device: r.device, Port: r.port, String: plain, Multipath: r.String.String()})
+		l.Multipath = r.String.String()
+		logins = append(logins, l)
 	}
 	return logins
 }
@@ -45,11 +61,19 @@ func routes(listeners []listener, ports []advertise.Port) (all []route) {
 		case l.config.Kind == config.IB:
 			all = append(all, ibRoutes(l.config, ports)...)
 		default:
-			bound := l.bound()
-			for _, ip := range reachableAt(bound) {
-				all = append(all, route{listener: bound.String(), String: login.String{Dest: netip.AddrPortFrom(ip, bound.Address.Port())}})
-			}
+			all = append(all, ipRoutes(l.bound(), roceAddresses())...)
 		}
+	}
+	return all
+}
+
+func ipRoutes(l config.Listener, roce map[netip.Addr]ibport.Port) (all []route) {
+	for _, ip := range reachableAt(l, roce) {
+		entrance := rdma.Entrance{Listener: l.Name()}
+		if l.Kind == config.RDMA {
+			entrance.Device, entrance.Port = roce[ip].Device, roce[ip].Number
+		}
+		all = append(all, route{l, entrance, login.String{Dest: netip.AddrPortFrom(ip, l.Address.Port())}})
 	}
 	return all
 }
@@ -61,20 +85,20 @@ func ibRoutes(l config.Listener, ports []advertise.Port) (all []route) {
 			continue
 		}
 		for _, pkey := range p.PKeys {
-			all = append(all, route{l.String(), p.Device, p.Number, login.String{DGID: p.GID.As16(), PKey: pkey, ServiceID: serviceID}})
+			entrance := rdma.Entrance{Listener: l.Name(), Device: p.Device, Port: p.Number, PKey: pkey}
+			all = append(all, route{l, entrance, login.String{DGID: p.GID.As16(), PKey: pkey, ServiceID: serviceID}})
 		}
 	}
 	return all
 }
 
 // reachableAt turns a wildcard into the addresses that a host can dial.
-func reachableAt(l config.Listener) []netip.Addr {
+func reachableAt(l config.Listener, roce map[netip.Addr]ibport.Port) []netip.Addr {
 	bound := l.Address.Addr()
 	if !bound.IsUnspecified() {
 		return []netip.Addr{bound}
 	}
 	var all, onAdapters []netip.Addr
-	adapterIPs := roceAddresses()
 	interfaces, _ := net.Interfaces()
 	for _, i := range interfaces {
 		addresses, _ := i.Addrs()
@@ -85,7 +109,7 @@ func reachableAt(l config.Listener) []netip.Addr {
 				continue
 			}
 			all = append(all, ip)
-			if adapterIPs[ip] || len(i.HardwareAddr) == ipoibAddressLength {
+			if _, onRoCE := roce[ip]; onRoCE || len(i.HardwareAddr) == ipoibAddressLength {
 				onAdapters = append(onAdapters, ip)
 			}
 		}
@@ -101,12 +125,12 @@ func reachableAt(l config.Listener) []netip.Addr {
 
 const ipoibAddressLength = 20
 
-func roceAddresses() map[netip.Addr]bool {
-	ips := map[netip.Addr]bool{}
+func roceAddresses() map[netip.Addr]ibport.Port {
+	ips := map[netip.Addr]ibport.Port{}
 	for _, port := range ibport.System.Ports() {
 		if port.RoCE {
 			for _, gid := range port.GIDs() {
-				ips[gid.Addr.Unmap()] = true
+				ips[gid.Addr.Unmap()] = port
 			}
 		}
 	}

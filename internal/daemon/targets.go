@@ -58,7 +58,7 @@ func identityName(c *config.Config, t *config.Target) string {
 func srpTargets(c *config.Config, disks map[string]*disk.Disk) (targets []srp.Target) {
 	readOnly := readOnlyDisks(c)
 	for _, t := range c.Targets {
-		target := srp.Target{Name: t.Name, IDExt: *t.IDExt, IOCGUID: t.IOCGUID}
+		target := srp.Target{Name: t.Name, IDExt: *t.IDExt, IOCGUID: t.IOCGUID, Ties: t.Ties}
 		for _, i := range t.Initiators {
 			rule := srp.Rule{Name: i.Name, Any: i.Any(), GUIDs: i.GUIDs, Addresses: i.Addresses, Rate: srpRate(i.Rate), LUNs: map[uint16]scsi.LUN{}}
 			for _, id := range i.PortIDs {
@@ -100,7 +100,7 @@ func readOnlyDisks(c *config.Config) map[string]bool {
 
 func advertisedTargets(c *config.Config) (targets []advertise.Target) {
 	for _, t := range c.Targets {
-		targets = append(targets, advertise.Target{Name: t.Name, Description: t.Description, IOCGUID: t.IOCGUID, IDExt: *t.IDExt})
+		targets = append(targets, advertise.Target{Name: t.Name, Description: t.Description, IOCGUID: t.IOCGUID, IDExt: *t.IDExt, Ties: t.Ties})
 	}
 	return targets
 }

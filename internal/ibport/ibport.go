@@ -51,11 +51,20 @@ func (p Port) String() string { return fmt.Sprintf("%s:%d", p.Device, p.Number) 
 func (p Port) Partitions() []uint16 {
 	var keys []uint16
 	for _, key := range p.PKeys {
-		if key&^fullMember != 0 && !slices.Contains(keys, key) {
+		if Partition(key) != 0 && !slices.Contains(keys, key) {
 			keys = append(keys, key)
 		}
 	}
 	return keys
+}
+
+// Partition is a P_Key without its membership bit. It is 0 for no partition.
+func Partition(key uint16) uint16 { return key &^ fullMember }
+
+// PKeyAt reads one entry of the P_Key table as it is now. It is 0 if that is empty or cannot be read.
+func (p Port) PKeyAt(index uint16) (key uint16) {
+	_ = readNumber(p.dir, "pkeys/"+strconv.Itoa(int(index)), &key)
+	return key
 }
 
 // PKeyIndex finds key's partition in a P_Key table, preferring full membership.
@@ -105,7 +114,7 @@ func readPort(deviceDir string, number int) (Port, error) {
 	p.PKeys = make([]uint16, len(names(filepath.Join(dir, "pkeys"))))
 	for i := range p.PKeys {
 		// Some drivers refuse to read the table of a port that is down; the entry stays empty.
-		_ = readNumber(dir, "pkeys/"+strconv.Itoa(i), &p.PKeys[i])
+		p.PKeys[i] = p.PKeyAt(uint16(i))
 	}
 	return p, err
 }

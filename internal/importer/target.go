@@ -65,7 +65,7 @@ func (t *target) agreesWith(other *target) bool {
 }
 
 // addPort folds a port into a target. A kernel target is one I/O controller with rules for each port, while each of
-// ours is on every port. So a target for each port would give hosts twice the paths, and is only for ports that disagree.
+// ours is on every port unless tied to adapters, whose names the file lacks. So a target for each port would give hosts twice the paths, and is only for ports that disagree.
 func (s *server) addPort(owner string, port *target) {
 	if len(port.grants) == 0 {
 		s.warnf("%s is left out: it gives no host a LUN", owner)

@@ -34,6 +34,7 @@ type Listener interface {
 // Request is a peer waiting for an answer. End it with a successful Accept or with Reject.
 type Request interface {
 	Peer() Peer
+	Entrance() Entrance
 	// PrivateData is what the peer sent with its request, perhaps padded with zeros.
 	PrivateData() []byte
 	// Accept posts every receive and then sends reply. It does not wait for the peer.
@@ -153,6 +154,28 @@ func (p Peer) String() string {
 	}
 	return p.IP.String()
 }
+
+// Entrance says where a connection comes in.
+type Entrance struct {
+	Listener string // "ib:SERVICE_PORT", "rdma://IP:PORT" or "tcp://IP:PORT"
+	Device   string // the adapter, and its port; none for the built-in transport
+	Port     int
+	PKey     uint16 // on InfiniBand, else 0
+}
+
+func (e Entrance) String() string {
+	text := "listener " + e.Listener
+	if e.Device != "" {
+		text += fmt.Sprintf(", port %s:%d", e.Device, e.Port)
+	}
+	if e.PKey != 0 {
+		text += fmt.Sprintf(", P_Key %04x", e.PKey)
+	}
+	return text
+}
+
+// IBListener is the Listener of an Entrance through the InfiniBand CM.
+func IBListener(servicePort uint16) string { return fmt.Sprint("ib:", servicePort) }
 
 // HandshakeError is a peer that was dropped before it became a Request.
 type HandshakeError struct {

@@ -160,7 +160,7 @@ func (l *listener) handshake(tcp *net.TCPConn, peer rdma.Peer) {
 	if err != nil {
 		_ = tcp.Close()
 		l.report(peer, err)
-	} else if !l.deliver(arrival{request: &request{tcp: tcp, peer: peer, hello: hello}}) {
+	} else if !l.deliver(arrival{request: &request{tcp: tcp, peer: peer, hello: hello, listener: l.Addr()}}) {
 		_ = tcp.Close()
 	}
 }
@@ -183,13 +183,15 @@ func (l *listener) readRequest(tcp *net.TCPConn) (greeting, error) {
 
 // request never waits to write its reply, which is the first thing in the socket's buffer.
 type request struct {
-	tcp   *net.TCPConn
-	peer  rdma.Peer
-	hello greeting
+	tcp      *net.TCPConn
+	peer     rdma.Peer
+	hello    greeting
+	listener string
 }
 
-func (r *request) Peer() rdma.Peer     { return r.peer }
-func (r *request) PrivateData() []byte { return r.hello.private }
+func (r *request) Entrance() rdma.Entrance { return rdma.Entrance{Listener: r.listener} }
+func (r *request) Peer() rdma.Peer         { return r.peer }
+func (r *request) PrivateData() []byte     { return r.hello.private }
 
 func (r *request) Accept(p rdma.Params, reply []byte) (rdma.Conn, error) {
 	c, err := newConn(r.tcp, p, r.hello)

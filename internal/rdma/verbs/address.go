@@ -61,9 +61,18 @@ func ibSockaddr(port uint16) *sockaddr {
 	return s
 }
 
-func boundPort(id cmID) uint16 {
-	wire := uint16(C.rdma_get_src_port(id))
-	return binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, wire))
+func fromWire(n C.__be16) uint16 {
+	return binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, uint16(n)))
+}
+
+func boundPort(id cmID) uint16 { return fromWire(C.rdma_get_src_port(id)) }
+
+// partitionOf is the P_Key of a request's path, which its queue pair will have. It is 0 off InfiniBand.
+func partitionOf(id cmID) uint16 {
+	if !isInfiniBand(id) || id.route.num_paths == 0 {
+		return 0
+	}
+	return fromWire(id.route.path_rec.pkey)
 }
 
 func peerOf(id cmID) rdma.Peer {

@@ -29,6 +29,7 @@ const backlog = 1024
 type listener struct {
 	manager  *manager
 	addr     string
+	entrance string // its name in an rdma.Entrance
 	devices  []string
 	ids      []cmID
 	requests chan *request
@@ -65,6 +66,7 @@ func listenIP(addr netip.AddrPort) (rdma.Listener, error) {
 			}
 		}
 		l.addr = "rdma://" + netip.AddrPortFrom(addr.Addr(), port).String()
+		l.entrance = l.addr
 		return nil
 	})
 }
@@ -73,7 +75,7 @@ func listenIP(addr netip.AddrPort) (rdma.Listener, error) {
 // space. If devices names any, as "mlx5_0" or "mlx5_0:2", the others are refused.
 func ListenIB(port uint16, devices []string) (rdma.Listener, error) {
 	return listen(func(l *listener) error {
-		l.addr, l.devices = "ib", devices
+		l.addr, l.entrance, l.devices = "ib", rdma.IBListener(port), devices
 		_, err := l.bind(C.RDMA_PS_IB, ibSockaddr(port))
 		return err
 	})
@@ -141,7 +143,8 @@ func (l *listener) Accept() (rdma.Request, error) {
 		return nil, l.cause
 	case r := <-l.requests:
 		device := adapterName(r.event.id)
-		port := fmt.Sprintf("%s:%d", device, r.event.id.port_num)
+		r.entrance = rdma.Entrance{Listener: l.entrance, Device: device, Port: int(r.event.id.port_num), PKey: partitionOf(r.event.id)}
+		port := fmt.Sprintf("%s:%d", device, r.entrance.Port)
 		if len(l.devices) > 0 && !slices.Contains(l.devices, device) && !slices.Contains(l.devices, port) {
 			r.Reject(nil)
 			return nil, &rdma.HandshakeError{Peer: r.peer, Err: fmt.Errorf("it came through %s, which is not among the listener's devices", port)}
@@ -176,13 +179,15 @@ func (l *listener) end(cause error) {
 }
 
 type request struct {
-	manager *manager
-	event   cmEvent
-	peer    rdma.Peer
+	manager  *manager
+	event    cmEvent
+	peer     rdma.Peer
+	entrance rdma.Entrance
 }
 
-func (r *request) Peer() rdma.Peer     { return r.peer }
-func (r *request) PrivateData() []byte { return r.event.privateData }
+func (r *request) Entrance() rdma.Entrance { return r.entrance }
+func (r *request) Peer() rdma.Peer         { return r.peer }
+func (r *request) PrivateData() []byte     { return r.event.privateData }
 
 func (r *request) Accept(p rdma.Params, reply []byte) (rdma.Conn, error) {
 	c, err := newConn(r.manager, r.event.id, r.peer.IP, p)
