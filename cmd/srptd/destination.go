@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,19 +11,22 @@ import (
 	"github.com/srptd/srptd/internal/attachment"
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
+	"github.com/srptd/srptd/internal/ibport"
 	"github.com/srptd/srptd/internal/initiator"
 	"github.com/srptd/srptd/internal/login"
 	"github.com/srptd/srptd/internal/rdma/iwarp"
 	"github.com/srptd/srptd/internal/rdma/verbs"
 )
 
-const loginStringHelp = "STRING is what Linux's add_target takes: id_ext=HEX,ioc_guid=HEX,dest=IP:PORT. The target may be any vendor's.\n" +
+const loginStringHelp = "STRING is what Linux's add_target takes: id_ext=HEX,ioc_guid=HEX,dest=IP:PORT, or on InfiniBand\n" +
+	"dgid=HEX,pkey=HEX,service_id=HEX in place of dest. The target may be any vendor's.\n" +
 	"Unless STRING has an initiator_ext, a random one is used, so that no host is evicted."
 
 func initiatorFlags() []cli.Flag {
 	return []cli.Flag{
 		daemonFlag(),
 		&cli.BoolFlag{Name: "verbs", Usage: "connect through an RDMA adapter, not the built-in transport"},
+		&cli.StringFlag{Name: "device", Usage: "on InfiniBand, connect from `DEVICE[:PORT]`", DefaultText: "the first port with a path"},
 		&cli.BoolFlag{Name: "crc", Usage: "ask for a checksum on every frame of the built-in transport"},
 		&cli.BoolFlag{Name: "json", Usage: "print JSON"},
 	}
@@ -65,7 +69,7 @@ func destinations(c *cli.Context) ([]destination, error) {
 	}
 	found := make([]destination, len(status.Targets))
 	for i, target := range status.Targets {
-		text, err := localLogin(target, c.Bool("verbs"))
+		text, err := localLogin(c, target)
 		if err != nil {
 			return nil, err
 		}
@@ -81,34 +85,49 @@ func newDestination(c *cli.Context, name, text string) (destination, error) {
 	if err != nil {
 		return destination{}, err
 	}
-	dial := iwarp.Options{CRC: c.Bool("crc")}.Dial
-	if c.Bool("verbs") {
-		if c.Bool("crc") {
-			return destination{}, usageErrorf("--crc is for the built-in transport, so it cannot go with --verbs")
-		}
-		dial = verbs.Dial
-	}
 	d := destination{Name: name, Login: s.String()}
-	d.config, err = initiator.NewConfig(dial, s)
+	d.config, err = initiatorConfig(c, s)
 	d.config.Login.Tag = attachment.OneShotTag
 	return d, err
 }
 
-func localLogin(target control.Target, useVerbs bool) (string, error) {
+func initiatorConfig(c *cli.Context, s login.String) (initiator.Config, error) {
+	switch byAddress := s.Dest.IsValid(); {
+	case c.Bool("crc") && (c.Bool("verbs") || !byAddress):
+		return initiator.Config{}, usageErrorf("--crc is for the built-in transport, so it cannot go with --verbs or dgid=")
+	case c.IsSet("device") && byAddress:
+		return initiator.Config{}, usageErrorf("--device is for a string with dgid=; with dest=, the routing table chooses the adapter")
+	case byAddress && c.Bool("verbs"):
+		return initiator.NewConfig(verbs.Dial, s)
+	case byAddress:
+		return initiator.NewConfig(iwarp.Options{CRC: c.Bool("crc")}.Dial, s)
+	case !c.IsSet("device"):
+		return initiator.NewIBConfig(verbs.IBDialer(ibport.Selector{}), s), nil
+	}
+	from, err := ibport.ParseSelector(c.String("device"))
+	if err != nil {
+		return initiator.Config{}, usageError{err}
+	}
+	return initiator.NewIBConfig(verbs.IBDialer(from), s), nil
+}
+
+func localLogin(c *cli.Context, target control.Target) (string, error) {
 	last := map[string]string{} // by kind of listener; a wildcard's last string is for loopback
 	for _, l := range target.Logins {
 		kind, _, _ := strings.Cut(l.Listener, "://")
 		last[kind] = l.String
 	}
-	switch tcp, rdma := last[config.TCP], last[config.RDMA]; {
-	case useVerbs && rdma != "":
-		return rdma, nil
-	case useVerbs:
-		return "", errors.New("the local daemon has no working rdma listener, which --verbs needs")
-	case tcp != "":
-		return tcp, nil
+	switch tcp, rdma, ib := last[config.TCP], last[config.RDMA], last[config.IB]; {
+	case c.IsSet("device") && ib != "":
+		return ib, nil
+	case c.Bool("verbs") && rdma+ib != "":
+		return cmp.Or(rdma, ib), nil
+	case c.Bool("verbs"):
+		return "", fmt.Errorf("the local daemon has no working rdma listener for target %q, nor an ib one, which --verbs needs", target.Name)
+	case tcp+ib != "":
+		return cmp.Or(tcp, ib), nil
 	case rdma != "":
 		return "", errors.New("the local daemon has no tcp listener; add --verbs to use its rdma listener")
 	}
-	return "", errors.New("the local daemon has no working tcp or rdma listener; only the kernel can log in through an ib listener")
+	return "", fmt.Errorf("the local daemon has no working listener for target %q", target.Name)
 }

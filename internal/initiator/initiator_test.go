@@ -3,6 +3,7 @@ package initiator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -78,6 +79,10 @@ func TestPortIDs(t *testing.T) {
 	}
 	if one, another := request(""), request(""); one.Initiator == another.Initiator {
 		t.Error("two logins would evict each other")
+	}
+	printed := fmt.Sprintf(",initiator_ext=%x", login.String{Dest: netip.MustParseAddrPort("192.0.2.1:1")}.PathExt())
+	if one, another := request(printed), request(printed); one.Initiator == another.Initiator {
+		t.Error("two logins by a printed string would evict each other")
 	}
 	if r := request(",initiator_ext=3"); r.Initiator != iu.NewPortID(3, 0) || r.Target != iu.NewPortID(1, 2) {
 		t.Errorf("got %+v", r)

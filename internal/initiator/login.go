@@ -26,20 +26,34 @@ const (
 
 // Config says how to log in.
 type Config struct {
-	Dial  rdma.Dialer
-	Addr  netip.AddrPort
+	Dial rdma.Dialer
+	Addr netip.AddrPort
+
+	DialIB rdma.IBDialer // if set, it and IBAddr take the place of Dial and Addr
+	IBAddr rdma.IBAddr
+
 	Login iu.LoginReq
 	Depth int // the most commands that will be outstanding on a channel
 }
 
-// NewConfig prepares a single-channel login of depth 1. Unless the string
-// has an initiator_ext it makes one up, so that the login evicts nobody.
+// NewConfig prepares a single-channel login of depth 1, by a string with dest.
 func NewConfig(dial rdma.Dialer, s login.String) (Config, error) {
 	if !s.Dest.IsValid() {
-		return Config{}, errors.New("only the kernel can log in by dgid; give a login string with dest=IP:PORT, from an rdma or tcp listener")
+		return Config{}, errors.New("the login string has no dest=IP:PORT")
 	}
+	return Config{Dial: dial, Addr: s.Dest, Login: loginRequest(s), Depth: 1}, nil
+}
+
+// NewIBConfig is NewConfig for a string with dgid.
+func NewIBConfig(dial rdma.IBDialer, s login.String) Config {
+	return Config{DialIB: dial, IBAddr: rdma.IBAddr{GID: s.DGID, PKey: s.PKey, ServiceID: s.ServiceID}, Login: loginRequest(s), Depth: 1}
+}
+
+// loginRequest makes up an initiator_ext, so that the login evicts nobody, unless the user chose one.
+// That which srptd prints for the route is no choice: this machine's kernel may be logged in with it.
+func loginRequest(s login.String) iu.LoginReq {
 	ext := rand.Uint64()
-	if s.InitiatorExt != nil {
+	if s.InitiatorExt != nil && *s.InitiatorExt != s.PathExt() {
 		ext = *s.InitiatorExt
 	}
 	req := iu.LoginReq{
@@ -53,7 +67,21 @@ func NewConfig(dial rdma.Dialer, s login.String) (Config, error) {
 	if s.IOClass == login.ClassRev10 {
 		req.Initiator, req.Target = iu.NewPortID(0, ext), iu.NewPortID(s.IOCGUID, s.IDExt)
 	}
-	return Config{Dial: dial, Addr: s.Dest, Login: req, Depth: 1}, nil
+	return req
+}
+
+func (c Config) dial(ctx context.Context, p rdma.Params) (rdma.Conn, []byte, error) {
+	if c.DialIB != nil {
+		return c.DialIB(ctx, c.IBAddr, p, c.Login.Append(nil, true))
+	}
+	return c.Dial(ctx, c.Addr, p, c.Login.Append(nil, false))
+}
+
+func (c Config) peer() fmt.Stringer {
+	if c.DialIB != nil {
+		return c.IBAddr
+	}
+	return c.Addr
 }
 
 // RejectedError is a target's refusal of a login.
@@ -88,13 +116,13 @@ func Connect(ctx context.Context, c Config) (*Channel, error) {
 		Sends:       c.Depth + spareMessages,
 		SendSize:    int(min(max(c.Login.MaxITLength, iu.CmdSize+iu.DescriptorSize), 1<<16)),
 	}
-	conn, reply, err := c.Dial(loginCtx, c.Addr, params, c.Login.Append(nil, false))
+	conn, reply, err := c.dial(loginCtx, params)
 	if reject, ok := errors.AsType[*rdma.RejectError](err); ok {
 		rej, _ := iu.ParseLoginRej(reject.PrivateData) // some transports drop it
 		return nil, &RejectedError{Reason: rej.Reason, Initiator: c.Login.Initiator}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("connecting to %s: %w", c.Addr, err)
+		return nil, fmt.Errorf("connecting to %s: %w", c.peer(), err)
 	}
 	granted, err := iu.ParseLoginRsp(reply)
 	if err == nil && granted.Credits < 1 {
@@ -102,7 +130,7 @@ func Connect(ctx context.Context, c Config) (*Channel, error) {
 	}
 	if err != nil {
 		conn.Close()
-		return nil, fmt.Errorf("%s answered with no usable SRP login response: %w", c.Addr, err)
+		return nil, fmt.Errorf("%s answered with no usable SRP login response: %w", c.peer(), err)
 	}
 	return newChannel(ctx, conn, c, granted), nil
 }

@@ -47,6 +47,18 @@ type Request interface {
 // Dialer connects to addr and returns the peer's reply. A refusal is a *RejectError.
 type Dialer func(ctx context.Context, addr netip.AddrPort, p Params, privateData []byte) (Conn, []byte, error)
 
+// IBAddr is a service that is reached through the InfiniBand CM, with no IP address.
+type IBAddr struct {
+	GID       [16]byte
+	PKey      uint16
+	ServiceID uint64
+}
+
+func (a IBAddr) String() string { return "GID " + netip.AddrFrom16(a.GID).String() }
+
+// IBDialer is a Dialer for such a service.
+type IBDialer func(ctx context.Context, addr IBAddr, p Params, privateData []byte) (Conn, []byte, error)
+
 // Params sizes a connection.
 type Params struct {
 	Receives    int // receive slots, all posted at the start

@@ -4,6 +4,7 @@ package guest
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,23 @@ import (
 
 func TestAloneIWARPProbeAndBench(t *testing.T) { probeAndBenchLIO(t) }
 func TestRoCEProbeAndBench(t *testing.T)       { probeAndBenchLIO(t, "--verbs") }
+
+func TestIBProbeAndBench(t *testing.T) {
+	t.Run("LIO", func(t *testing.T) { probeAndBenchLIO(t, "--device=ib1") })
+	t.Run("srptd", func(t *testing.T) {
+		d := startDaemon(t, oneDiskConfig(newImage(t, 4<<20)))
+		wantText(t, run(t, "srptd", "probe", "-c", d.configPath), "dgid=", "4MiB")
+		for change, want := range map[[2]string]string{
+			{"pkey=ffff", "pkey=8009"}:   "no active InfiniBand port in partition 8009",
+			{"10000101,", "10009901,"}:   "from ib1:1: no path leads to it",
+			{"13f15b3", "13f15b4"}:       "connection refused",
+			{"id_ext=0000", "id_ext=10"}: "no such id_ext",
+		} {
+			_, err := tryRun("srptd", "probe", strings.Replace(loginString(t, testGUID), change[0], change[1], 1))
+			wantText(t, fmt.Sprint(err), want)
+		}
+	})
+}
 
 func probeAndBenchLIO(t *testing.T, transport ...string) {
 	const size = 16 << 20

@@ -25,8 +25,8 @@ type sockaddr struct {
 }
 
 const (
-	ipPort, ip4Addr, ip6Addr, ip6Scope = 2, 4, 8, 24
-	ibPKey, ibServiceID, ibServiceMask = 2, 24, 32
+	ipPort, ip4Addr, ip6Addr, ip6Scope        = 2, 4, 8, 24
+	ibPKey, ibGID, ibServiceID, ibServiceMask = 2, 8, 24, 32
 )
 
 func (s *sockaddr) c() *C.struct_sockaddr { return (*C.struct_sockaddr)(unsafe.Pointer(s)) }
@@ -51,12 +51,16 @@ func ipSockaddr(addr netip.AddrPort) (*sockaddr, error) {
 	return s, nil
 }
 
-// ibSockaddr is the given port of the InfiniBand port space, on every GID.
-func ibSockaddr(port uint16) *sockaddr {
+// ibPortSpace is the first of the service IDs that an ID of RDMA_PS_IB can bind. Binding this one picks a free one.
+const ibPortSpace = C.RDMA_IB_PS_IB
+
+// A GID of zeros is every port's.
+func ibSockaddr(addr rdma.IBAddr) *sockaddr {
 	s := &sockaddr{}
 	binary.NativeEndian.PutUint16(s.bytes[:], unix.AF_IB)
-	binary.BigEndian.PutUint16(s.bytes[ibPKey:], 0xffff)
-	binary.BigEndian.PutUint64(s.bytes[ibServiceID:], C.RDMA_IB_PS_IB+uint64(port))
+	binary.BigEndian.PutUint16(s.bytes[ibPKey:], addr.PKey)
+	copy(s.bytes[ibGID:], addr.GID[:])
+	binary.BigEndian.PutUint64(s.bytes[ibServiceID:], addr.ServiceID)
 	binary.BigEndian.PutUint64(s.bytes[ibServiceMask:], ^uint64(0))
 	return s
 }

@@ -41,6 +41,15 @@ const (
 	consumerReject = 28 // the InfiniBand CM's reason when the program itself refuses
 )
 
+var errNoPath = errors.New("no path leads to it")
+
+// route is what to connect.
+type route struct {
+	space     C.enum_rdma_port_space
+	near, far *sockaddr  // with no near, the kernel chooses
+	ip        netip.Addr // far's, if it has one
+}
+
 // dialing is an ID on its way to a connection.
 type dialing struct {
 	ctx    context.Context
@@ -50,27 +59,31 @@ type dialing struct {
 
 // Dial connects through the RDMA CM. It is an rdma.Dialer.
 func Dial(ctx context.Context, addr netip.AddrPort, p rdma.Params, privateData []byte) (conn rdma.Conn, reply []byte, err error) {
+	far, err := ipSockaddr(addr)
+	if err != nil {
+		return nil, nil, err
+	}
 	for range portAttempts {
-		if conn, reply, err = dial(ctx, addr, p, privateData); !errors.Is(err, unix.EADDRINUSE) {
+		if conn, reply, err = dial(ctx, route{space: C.RDMA_PS_TCP, far: far, ip: addr.Addr()}, p, privateData); !errors.Is(err, unix.EADDRINUSE) {
 			break
 		}
 	}
 	return conn, reply, err
 }
 
-func dial(ctx context.Context, addr netip.AddrPort, p rdma.Params, privateData []byte) (rdma.Conn, []byte, error) {
+func dial(ctx context.Context, to route, p rdma.Params, privateData []byte) (rdma.Conn, []byte, error) {
 	m, err := newManager()
 	if err != nil {
 		return nil, nil, err
 	}
 	defer m.release()
 	d := &dialing{ctx: ctx, events: make(chan cmEvent, 8)}
-	if d.id, err = m.newID(C.RDMA_PS_TCP, d.handle); err != nil {
+	if d.id, err = m.newID(to.space, d.handle); err != nil {
 		return nil, nil, err
 	}
 	var c *conn
-	if err = d.resolve(addr); err == nil {
-		c, err = newConn(m, d.id, addr.Addr(), p)
+	if err = d.resolve(to); err == nil {
+		c, err = newConn(m, d.id, to.ip, p)
 	}
 	if err != nil {
 		m.destroyID(d.id)
@@ -99,22 +112,20 @@ func (d *dialing) handle(event cmEvent) {
 	}
 }
 
-func (d *dialing) resolve(addr netip.AddrPort) error {
-	far, err := ipSockaddr(addr)
-	if err != nil {
-		return err
-	}
-	if failed, err := C.rdma_resolve_addr(d.id, nil, far.c(), resolveMillis); failed != 0 {
+func (d *dialing) resolve(to route) error {
+	if failed, err := C.rdma_resolve_addr(d.id, to.near.c(), to.far.c(), resolveMillis); failed != 0 {
 		return os.NewSyscallError("rdma_resolve_addr", err)
 	}
 	if _, err := d.await(C.RDMA_CM_EVENT_ADDR_RESOLVED); err != nil {
-		return fmt.Errorf("no RDMA adapter reaches %s: %w", addr.Addr(), err)
+		return fmt.Errorf("no RDMA adapter reaches it: %w", err)
 	}
 	if failed, err := C.rdma_resolve_route(d.id, resolveMillis); failed != 0 {
 		return os.NewSyscallError("rdma_resolve_route", err)
 	}
-	_, err = d.await(C.RDMA_CM_EVENT_ROUTE_RESOLVED)
-	return err
+	if _, err := d.await(C.RDMA_CM_EVENT_ROUTE_RESOLVED); err != nil {
+		return fmt.Errorf("%w: %w", errNoPath, err)
+	}
+	return nil
 }
 
 func (d *dialing) connect(c *conn, privateData []byte) ([]byte, error) {

@@ -76,7 +76,7 @@ func listenIP(addr netip.AddrPort) (rdma.Listener, error) {
 func ListenIB(port uint16, devices []string) (rdma.Listener, error) {
 	return listen(func(l *listener) error {
 		l.addr, l.entrance, l.devices = "ib", rdma.IBListener(port), devices
-		_, err := l.bind(C.RDMA_PS_IB, ibSockaddr(port))
+		_, err := l.bind(C.RDMA_PS_IB, ibSockaddr(rdma.IBAddr{PKey: 0xffff, ServiceID: ibPortSpace + uint64(port)}))
 		return err
 	})
 }
