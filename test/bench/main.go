@@ -17,7 +17,7 @@ import (
 type bench struct {
 	ctx      context.Context
 	srptd    string
-	baseline string
+	others   []string // builds of srptd to measure beside it
 	rounds   int
 	duration time.Duration
 	jobs     *regexp.Regexp
@@ -34,7 +34,10 @@ func main() {
 func measure() (err error) {
 	b := &bench{}
 	flag.StringVar(&b.srptd, "srptd", "bin/srptd", "the program to measure")
-	flag.StringVar(&b.baseline, "baseline", "", "with verbs: another build of srptd, to measure beside it")
+	flag.Func("beside", "with verbs: another build of srptd to measure; may be repeated", func(program string) error {
+		b.others = append(b.others, program)
+		return nil
+	})
 	flag.IntVar(&b.rounds, "rounds", 5, "measurements of each job by each contender")
 	flag.DurationVar(&b.duration, "time", time.Second, "the length of one measurement")
 	jobs := flag.String("jobs", "", "only the jobs whose \"TITLE: NAME\" matches this regular expression")

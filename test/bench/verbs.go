@@ -20,11 +20,11 @@ func (b *bench) verbs() error {
 		return errors.New("verbs runs only in the lab, on ib or roce")
 	}
 	// Each target claims a block device of its own.
-	if _, err := b.output("bash", "-ec", `modprobe null_blk nr_devices=3 gb=1
-		modprobe brd rd_nr=1 rd_size=1048576
+	if _, err := b.output("bash", "-ec", `modprobe null_blk nr_devices=$0 gb=1
+		modprobe brd rd_nr=1 rd_size=$(($0 * 300 * 1024))
 		mkfs.ext4 -q -b 4096 -E lazy_itable_init=0,lazy_journal_init=0 /dev/ram0
 		mkdir /run/ext4
-		mount /dev/ram0 /run/ext4`); err != nil {
+		mount /dev/ram0 /run/ext4`, fmt.Sprint(2+len(b.others))); err != nil {
 		return err
 	}
 	paths, err := b.newStores("/dev/nullb0")
@@ -43,19 +43,19 @@ func (b *bench) verbs() error {
 	if err != nil {
 		return err
 	}
-	var baseline []string
-	if b.baseline != "" {
-		if paths, err = b.newStores("/dev/nullb2"); err != nil {
+	others := make([][]string, len(b.others))
+	for i, program := range b.others {
+		if paths, err = b.newStores(fmt.Sprint("/dev/nullb", 2+i)); err != nil {
 			return err
 		}
-		if baseline, err = b.serveVerbs(b.baseline, fabric, 5557, paths); err != nil {
+		if others[i], err = b.serveVerbs(program, fabric, 5557+i, paths); err != nil {
 			return err
 		}
 	}
 	for lun, name := range slices.Backward([]string{"a tmpfs file", "a cached file on ext4 on brd", "null_blk"}) {
 		contenders := []contender{{name: "srptd", disk: ours[lun]}, {name: "LIO", disk: theirs[lun]}}
-		if baseline != nil {
-			contenders = append(contenders, contender{name: "baseline", disk: baseline[lun]})
+		for i, disks := range others {
+			contenders = append(contenders, contender{name: filepath.Base(b.others[i]), disk: disks[lun]})
 		}
 		if err := b.compare("`"+fabric+"`, "+name, fiveJobs(), contenders...); err != nil {
 			return err
