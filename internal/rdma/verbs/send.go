@@ -33,7 +33,7 @@ type sendQueue struct {
 	ring                       rdma.Segment
 	slotSize, nextSlot, unused int
 
-	// posted is the work in the adapter's queue, which finishes in order. A work request's ID is its place here.
+	// posted is the work in the adapter's queue. A work request's ID is its place here.
 	posted         []postedWork
 	oldest, newest int
 	unsignalled    int      // works since the last signalled one
@@ -43,6 +43,8 @@ type sendQueue struct {
 type postedWork struct {
 	id     uint64
 	isSend bool
+	covers int // the works that its completion stands for: itself, and the unsignalled ones just before it
+	done   bool
 }
 
 func (s *sendQueue) initSendQueue(depth int, ring rdma.Segment, slotSize int) {
@@ -109,13 +111,13 @@ func (s *sendQueue) fill(batch []C.struct_work) int {
 			w.flags |= C.IBV_SEND_INLINE
 		}
 		s.unsignalled++
+		s.newest = (s.newest + 1) % len(s.posted)
+		s.posted[s.newest] = postedWork{id: uint64(w.id), isSend: isSend, covers: s.unsignalled}
 		covered := isSend && reportedSendFollows(batch[i+1:count])
 		if w.id != 0 && !covered || s.signalAll || s.unsignalled == signalEvery {
 			w.flags |= C.IBV_SEND_SIGNALED
 			s.unsignalled = 0
 		}
-		s.newest = (s.newest + 1) % len(s.posted)
-		s.posted[s.newest] = postedWork{uint64(w.id), isSend}
 		w.id = C.uint64_t(s.newest)
 	}
 	s.room -= count
@@ -140,10 +142,15 @@ func reportedSendFollows(rest []C.struct_work) bool {
 	return false
 }
 
-// retire ends the work at this place in posted, and the unsignalled work before it.
+// retire takes the completion of the work at this place in posted, and reports work in the order of posting.
+// Completions need not come in that order: software iWARP completes a Send while an earlier Read still awaits its data.
 func (s *sendQueue) retire(place int) {
-	for last := false; !last; s.oldest = (s.oldest + 1) % len(s.posted) {
-		w := s.posted[s.oldest]
+	for back := range s.posted[place].covers {
+		s.posted[(place-back+len(s.posted))%len(s.posted)].done = true
+	}
+	for ; s.posted[s.oldest].done; s.oldest = (s.oldest + 1) % len(s.posted) {
+		w := &s.posted[s.oldest]
+		w.done = false
 		s.room++
 		if w.isSend {
 			s.unused++
@@ -151,6 +158,5 @@ func (s *sendQueue) retire(place int) {
 		if w.id != 0 {
 			s.finished = append(s.finished, w.id)
 		}
-		last = s.oldest == place
 	}
 }
