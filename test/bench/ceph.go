@@ -21,10 +21,14 @@ func (b *bench) ceph() error {
 	if _, err := b.output("rbd", "import", file, cephImage); err != nil {
 		return err
 	}
+	_, null, err := b.serveLoopback("disk \"null\" {\ntype = \"null\"\nsize = \"1GiB\"\n}", "null")
+	if err != nil {
+		return err
+	}
 	// Small writes come last, since they leave the OSD's objects in pieces.
 	return b.compare("Loopback, a Ceph image",
 		[]job{{false, 4 << 10, 32}, {false, 1 << 20, 8}, {true, 1 << 20, 8}, {true, 4 << 10, 32}},
-		contender{name: "srptd", measure: b.throughGateway}, b.rbdBench())
+		contender{name: "srptd", measure: b.throughGateway}, b.rbdBench(), b.srptdBench("a `null` disk", null, 0))
 }
 
 // throughGateway starts a gateway for each measurement, since `rbd bench` cannot write while one has the image's lock.
