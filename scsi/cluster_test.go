@@ -174,11 +174,12 @@ func TestStandbysRaiseUnitAttentions(t *testing.T) {
 		a.must(register(1, 4))
 		for _, d := range f.disks[2:] {
 			d.Follow(f.saved)
-			d.Follow(old)
-			d.Follow(f.saved)
 		}
 		b.attentions("06/2a/05")
 		c.attentions("06/2a/04")
+		f.disks[2].Follow(old)
+		f.disks[2].Follow(f.saved)
+		b.attentions()
 
 		f.suffer(faults{})
 		if err := f.disks[2].ClearReservations(t.Context()); err != nil {
