@@ -54,6 +54,7 @@ type fakeCeph struct {
 	random  *rand.Rand
 	latency time.Duration // at most, each way
 	clients int
+	barred  bool    // the gateways' address is blocklisted, and so is each new client
 	largest int     // message or answer
 	fences  []fence // one for each epoch of the map
 	objects map[string]*fakeObject
@@ -110,7 +111,7 @@ func (f *fakeCeph) refuses(o *fakeObject, c *fakeClient) bool {
 			return true
 		}
 	}
-	return false
+	return f.barred
 }
 
 func (c *fakeClient) travel() {

@@ -207,6 +207,23 @@ func TestStrangersLockIsLeftAlone(t *testing.T) {
 	})
 }
 
+func TestBlocklistedAddress(t *testing.T) {
+	simulate(t, 1, func(r *rig) {
+		a := r.start(1)
+		r.ceph.locked(func() { r.ceph.barred = true })
+		time.Sleep(10 * reconnectPause)
+		if problem := a.seats[0].Status().Problem; problem == nil || !strings.Contains(problem.Error(), "blocklist") {
+			t.Errorf("got %v", problem)
+		}
+		r.ceph.locked(func() {
+			if r.ceph.barred = false; r.ceph.clients > 12 {
+				t.Errorf("it connected %d times", r.ceph.clients)
+			}
+		})
+		r.wantOwned(takeoverLimit, map[*machine]int{a: 1})
+	})
+}
+
 func TestFaults(t *testing.T) {
 	simulate(t, 1, func(r *rig) {
 		a, b := r.start(1), r.start(2)

@@ -62,10 +62,13 @@ func decodeMessage(data []byte) (m message) {
 
 func (g *Gateway) keepConnected(ctx context.Context) {
 	for ctx.Err() == nil {
-		err := g.runSession(ctx)
-		if errors.Is(err, rbd.ErrFenced) {
+		wasHeard, err := g.runSession(ctx)
+		switch fenced := errors.Is(err, rbd.ErrFenced); {
+		case fenced && wasHeard:
 			g.Logger.Warn("Ceph has fenced this gateway, so it gives up its disks and connects again")
 			continue
+		case fenced:
+			err = errors.New("each new Ceph client is fenced at once: look for this machine's address in `ceph osd blocklist ls`")
 		}
 		g.change(func() { g.failure = err })
 		select {
@@ -75,14 +78,19 @@ func (g *Gateway) keepConnected(ctx context.Context) {
 	}
 }
 
-func (g *Gateway) runSession(ctx context.Context) error {
+func (g *Gateway) runSession(ctx context.Context) (wasHeard bool, err error) {
 	client, err := g.Connect()
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer client.Close()
 	s := &session{Client: client, fencing: make(chan struct{}, 1), fenced: map[string]bool{}, roster: newRoster()}
-	defer g.change(func() { g.session, s.ended = nil, true })
+	err = g.keepPolling(ctx, s)
+	g.change(func() { wasHeard, g.session, s.ended = g.session == s, nil, true })
+	return wasHeard, err
+}
+
+func (g *Gateway) keepPolling(ctx context.Context, s *session) error {
 	if err := g.watch(s); err != nil {
 		return err
 	}
