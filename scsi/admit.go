@@ -27,8 +27,14 @@ func (t *Task) admit(refusal error) error {
 	if t.Attribute == ACA {
 		return sense.InvalidMessage // there is never an ACA condition
 	}
-	if err := t.permit(); err != nil || t.command.decode == nil {
+	if err := t.permit(); err != nil {
 		return err
+	}
+	if t.view.failsOver() && t.command.has(writes) && t.storeSeen != t.view.medium {
+		return sense.PortTransitioning // another server may have had the store since it arrived, and taken newer writes
+	}
+	if t.command.decode == nil {
+		return nil
 	}
 	return t.command.decode(t)
 }

@@ -197,3 +197,25 @@ func TestDemotionRefusesTheWritesThatAwaitAWorker(t *testing.T) {
 		h.is(queued, "02/04/0b")
 	})
 }
+
+// A transport holds a write while it is throttled or awaits buffers. Its host may since have sent it again through the other server.
+func TestAReceivedWriteDoesNotOutlastTheOtherServersTurn(t *testing.T) {
+	d, later := failoverDisk(t, 1), newModel(8)
+	promote(t, d, newModel(8))
+	h := connect(t, hostID(1), d)
+	done := make(chan struct{})
+	held := &Task{CDB: writeOne.cdb, Out: [][]byte{blocksOf(1, 1)}, Done: func() { close(done) }}
+	h.Receive(held)
+	if err := d.Detach(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	promote(t, d, later)
+	h.attentions(accessChanged)
+	if finished := h.Submit(held); !finished {
+		<-done
+	}
+	if held.Status == 0 || !bytes.Equal(later.cached, blocksOf(0, 8)) {
+		t.Errorf("it got status %d, and the first byte is %d", held.Status, later.cached[0])
+	}
+	h.must(writeOne)
+}

@@ -149,7 +149,7 @@ func (n *Nexus) Receive(t *Task) *Disk {
 	if t.mapping == nil {
 		return nil
 	}
-	t.abortsSeen = t.mapping.member.Aborts.Load()
+	t.abortsSeen, t.storeSeen = t.mapping.member.Aborts.Load(), t.disk().view.Load().medium
 	return t.mapping.disk
 }
 

@@ -54,8 +54,9 @@ type Task struct {
 	sense       [sense.MaxLength]byte
 	senseLength int
 
-	received   bool   // and not yet submitted
-	abortsSeen uint32 // its mapping's count when it was received
+	received   bool        // and not yet submitted
+	abortsSeen uint32      // its mapping's count when it was received
+	storeSeen  *attachment // its disk's at that time, if any
 
 	role    role
 	nexus   *Nexus
