@@ -224,6 +224,25 @@ func TestBlocklistedAddress(t *testing.T) {
 	})
 }
 
+// A full pool would refuse the growth.
+func TestTakeoverDoesNotGrowTheRecord(t *testing.T) {
+	simulate(t, 1, func(r *rig) {
+		a, b := r.start(1), r.start(2)
+		stored := func() (data string) {
+			r.ceph.locked(func() { data = string(r.ceph.object(recordObject("0")).data) })
+			return data
+		}
+		r.check(a.seats[0].Save([]byte(`""`)))
+		r.check(a.seats[0].Save(fmt.Appendf(nil, "%q", strings.Repeat("x", strings.Count(stored(), "\n")))))
+		before := len(stored())
+		a.link.shut()
+		r.wantOwned(takeoverLimit, map[*machine]int{b: 1})
+		if after := len(stored()); after != before {
+			t.Errorf("it grew from %d to %d bytes", before, after)
+		}
+	})
+}
+
 func TestFaults(t *testing.T) {
 	simulate(t, 1, func(r *rig) {
 		a, b := r.start(1), r.start(2)

@@ -12,6 +12,7 @@ import (
 const (
 	recordFormat = 1
 	recordStep   = 16 << 10 // it grows by these and never shrinks, so that a full pool can rewrite it
+	recordSlack  = 4 << 10  // kept beside the reservations, so that naming owners never needs more space
 )
 
 // Identity is what hosts know a disk by.
@@ -50,7 +51,8 @@ func recordObject(image string) string { return "srptd." + image }
 
 func (r record) encode() ([]byte, error) {
 	text, err := json.Marshal(r)
-	length := max(r.length, (len(text)+recordStep-1)/recordStep*recordStep)
+	needed := max(len(text), len(r.Reservations)+recordSlack)
+	length := max(r.length, (needed+recordStep-1)/recordStep*recordStep)
 	return append(text, bytes.Repeat([]byte{'\n'}, length-len(text))...), err
 }
 
