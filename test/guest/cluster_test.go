@@ -5,6 +5,7 @@ package guest
 import (
 	"flag"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -16,41 +17,64 @@ import (
 
 var clusterTools = flag.String("cluster.tools", "", "the folder that test/lab/cluster-tools prints")
 
-// Both ends of the mirror are in one kernel, as resources r0 and r1.
+// manualSays returns the block of docs/failover.md that begins with start.
+func manualSays(t *testing.T, start string) string {
+	_, rest, found := strings.Cut(readFile(t, "docs/failover.md"), "\n"+start)
+	if !found {
+		t.Fatal("the manual has no", start)
+	}
+	block, _, _ := strings.Cut(rest, "```")
+	return start + block
+}
+
+// A mirrorEnd is one node's DRBD resource, as the manual has it. Both are in one kernel, so each has a name and a device of its own.
+type mirrorEnd struct {
+	t                         *testing.T
+	node, name, device, image string
+	config                    string
+}
+
+func newMirrorEnd(t *testing.T, minor int) mirrorEnd {
+	e := mirrorEnd{
+		t: t, node: fmt.Sprint("node", minor+1), name: fmt.Sprint("vm", minor+1), device: fmt.Sprint("/dev/drbd", minor),
+		image:  newImage(t, failoverSize+4<<20), // with room for the metadata
+		config: filepath.Join(t.TempDir(), "drbd.conf"),
+	}
+	resource := strings.NewReplacer("/dev/vg0/vm1", newLoopDevice(t, e.image), "vm1", e.name, "/dev/drbd0", e.device).Replace(manualSays(t, "resource vm1 {"))
+	writeFile(t, e.config, "global { usage-count no; }\ncommon { net { ping-timeout 100; connect-int 2; } }\n"+resource) // emulation is slow
+	e.drbdadm("create-md %s")
+	e.drbdadm("up %s")
+	t.Cleanup(func() { e.drbdadm("down %s") })
+	return e
+}
+
+// drbdadm puts the resource's name in line.
+func (e mirrorEnd) drbdadm(line string) string {
+	e.t.Helper()
+	path := fmt.Sprintf("PATH=%s/lib/drbd:%[1]s/sbin:%s", *clusterTools, os.Getenv("PATH"))
+	return run(e.t, "env", append([]string{path, "__DRBD_NODE__=" + e.node, "drbdadm-84", "-c", e.config}, strings.Fields(fmt.Sprintf(line, e.name))...)...)
+}
+
+func (e mirrorEnd) await(query, want string) {
+	e.t.Helper()
+	waitFor(e.t, "DRBD to be "+want, func() bool { return strings.Contains(e.drbdadm(query+" %s"), want) })
+}
+
 func TestAloneIBFailoverOverDRBD(t *testing.T) {
-	drbdsetup := func(format string, args ...any) string {
-		t.Helper()
-		return run(t, filepath.Join(*clusterTools, "lib/drbd/drbdsetup-84"), strings.Fields(fmt.Sprintf(format, args...))...)
-	}
-	awaitState := func(query, want string) {
-		t.Helper()
-		waitFor(t, "DRBD to be "+want, func() bool { return strings.Contains(drbdsetup("%s 0", query), want) })
-	}
-	shell(t, "modprobe drbd usermode_helper=/bin/true; mkdir -p /run/lock /run/drbd /var/lib/drbd")
-	var images [2]string
-	for minor := range images {
-		images[minor] = newImage(t, failoverSize+4<<20) // with room for the metadata
-		device := newLoopDevice(t, images[minor])
-		for _, action := range []string{"create-md", "apply-al"} {
-			run(t, filepath.Join(*clusterTools, "sbin/drbdmeta"), "--force", fmt.Sprint(minor), "v08", device, "internal", action)
-		}
-		drbdsetup("new-resource r%d", minor)
-		t.Cleanup(func() { drbdsetup("down r%d", minor) })
-		drbdsetup("new-minor r%d %[1]d 0", minor)
-		drbdsetup("attach %d %s %[2]s internal", minor, device)
-		drbdsetup("connect r%d ipv4:127.0.0.1:%d ipv4:127.0.0.1:%d --protocol=C --connect-int=2 --ping-timeout=100", minor, 7788+minor, 7789-minor)
-	}
-	awaitState("cstate", "Connected")
-	drbdsetup("new-current-uuid 0 --clear-bitmap")
-	awaitState("dstate", "UpToDate/UpToDate")
-	drbdsetup("primary 0")
+	shell(t, `set -e; modprobe drbd usermode_helper=/bin/true; mkdir -p /run/lock /run/drbd /var/lib/drbd
+		ip address add 192.0.2.11/32 dev lo; ip address add 192.0.2.12/32 dev lo`)
+	ends := [2]mirrorEnd{newMirrorEnd(t, 0), newMirrorEnd(t, 1)}
+	ends[0].await("cstate", "Connected")
+	ends[0].drbdadm("new-current-uuid --clear-bitmap %s/0")
+	ends[0].await("dstate", "UpToDate/UpToDate")
+	ends[0].drbdadm("primary %s")
 
 	// DRBD refuses to demote a device that is open, so this also shows that srptd has let go.
-	changeOver(t, [2]string{"/dev/drbd0", "/dev/drbd1"}, func(from, to int) {
-		drbdsetup("secondary %d", from)
-		drbdsetup("primary %d", to)
+	changeOver(t, [2]string{ends[0].device, ends[1].device}, func(from, to int) {
+		ends[from].drbdadm("secondary %s")
+		ends[to].drbdadm("primary %s")
 	})
-	run(t, "cmp", "-n", fmt.Sprint(failoverSize), images[0], images[1])
+	run(t, "cmp", "-n", fmt.Sprint(failoverSize), ends[0].image, ends[1].image)
 }
 
 // A node is corosync and Pacemaker, in namespaces of their own.
@@ -87,9 +111,7 @@ func startNodes(t *testing.T, heads [2]*head) (nodes [2]node) {
 
 // documentedCluster is the manual's configuration. DRBD's agent needs a kernel for each node, so Pacemaker's dummy takes its place.
 func documentedCluster(t *testing.T) string {
-	_, rest, _ := strings.Cut(readFile(t, "docs/failover.md"), "```xml\n")
-	xml, _, _ := strings.Cut(rest, "```")
-	return strings.NewReplacer(`provider="linbit" type="drbd"`, `provider="pacemaker" type="Stateful"`, `"vm1"`, `"disk"`).Replace(xml)
+	return strings.NewReplacer(`provider="linbit" type="drbd"`, `provider="pacemaker" type="Stateful"`, `"vm1"`, `"disk"`).Replace(manualSays(t, "<configuration>"))
 }
 
 // awaitCluster is waitFor with more patience and fewer questions, since a cluster is slow under emulation.
