@@ -73,8 +73,10 @@ func (c *command) accessFor(cdb []byte) reservation.Access {
 // mayNotBlock reports whether c is worth trying on the submitter's goroutine.
 func (c *command) mayNotBlock() bool { return c.lane == noLane || c.try != nil }
 
-// waitsElsewhere reports whether c may be stuck on another disk or server, and so must not keep the store open.
-func (c *command) waitsElsewhere() bool { return c.lane == copyLane || c.lane == forwardLane }
+// waitsElsewhere reports whether c may wait for another disk, another server or a transition, and so must not keep the store open.
+func (c *command) waitsElsewhere() bool {
+	return c.lane == copyLane || c.lane == forwardLane || c.lane == reportLane
+}
 
 func (c *command) unsupported() error {
 	if c.has(hasAction) {

@@ -1,6 +1,7 @@
 package scsi
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -37,6 +38,7 @@ type failover struct {
 	server      uint8 // zero without it
 	transitions int   // that have begun and not ended
 	hasChanged  bool
+	endedOrSlow <-chan struct{} // closed when the latest transition ends, or has lasted briefTransition
 }
 
 func (v *view) failsOver() bool { return v.failover.server != 0 }
@@ -98,13 +100,15 @@ func (t *Task) checkAccessState() error {
 // Transition shows hosts that a disk with [Failover] is changing its state, until end is called.
 // Meanwhile no command starts on its store. Wrap it around the opening and Attach, or around Detach.
 func (d *Disk) Transition() (end func()) {
-	count := func(change int) {
-		d.tasks.locked(func() {
-			d.editView(func(v *view) { v.failover.transitions, v.failover.hasChanged = v.failover.transitions+change, true })
-		})
+	edit := func(change func(*failover)) {
+		d.tasks.locked(func() { d.editView(func(v *view) { change(&v.failover) }) })
 	}
-	count(+1)
-	return sync.OnceFunc(func() { count(-1) })
+	brief, ended := context.WithTimeout(context.Background(), briefTransition)
+	edit(func(f *failover) { f.transitions, f.hasChanged, f.endedOrSlow = f.transitions+1, true, brief.Done() })
+	return sync.OnceFunc(func() {
+		edit(func(f *failover) { f.transitions-- })
+		ended()
+	})
 }
 
 // GrowFailover raises the Size of a disk with [Failover], and tells hosts. If the disk has a store, that must be as large.

@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/srptd/srptd/store"
 )
@@ -218,4 +219,17 @@ func TestAReceivedWriteDoesNotOutlastTheOtherServersTurn(t *testing.T) {
 		t.Errorf("it got status %d, and the first byte is %d", held.Status, later.cached[0])
 	}
 	h.must(writeOne)
+}
+
+func TestPortGroupsAreReportedOnceABriefTransitionEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := failoverDisk(t, 1)
+		end := d.Transition()
+		h := connect(t, hostID(1), d)
+		time.AfterFunc(briefTransition/2, end)
+		began := time.Now()
+		if state := h.must(portGroups)[8]; state != 2 || time.Since(began) != briefTransition/2 {
+			t.Errorf("the state was %#x after %v, want standby as soon as it began", state, time.Since(began))
+		}
+	})
 }

@@ -16,6 +16,7 @@ const (
 	copyLane
 	changeLane  // one worker, for all that changes reservations or modes
 	forwardLane // one worker, for the commands that go to a cluster's owner
+	reportLane  // one worker, for the reports that wait out a brief transition
 	lanes
 )
 
@@ -38,6 +39,7 @@ func (s *scheduler) initLanes() {
 	s.lanes[ioLane] = lane{limit: ioWorkers, usesThreads: true}
 	s.lanes[copyLane] = lane{limit: copyWorkers}
 	s.lanes[changeLane] = lane{limit: 1}
+	s.lanes[reportLane] = lane{limit: 1}
 	s.lanes[forwardLane] = lane{limit: 1}
 	for id := range s.lanes {
 		s.lanes[id].work = func() { s.work(&s.lanes[id]) }

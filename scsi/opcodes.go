@@ -30,7 +30,7 @@ var commands = newCommandTable([]command{
 	{name: "MODE SENSE(10)", usage: "5a 18 ff ff 000000 ffff 04", access: readers, run: modeSense(&mode.Ten)},
 	{name: "MODE SELECT(6)", usage: "15 11 0000 ff 04", flags: needsReady, lane: changeLane, run: modeSelect(&mode.Six)},
 	{name: "MODE SELECT(10)", usage: "55 11 0000000000 ffff 04", flags: needsReady, lane: changeLane, run: modeSelect(&mode.Ten)},
-	{name: "REPORT TARGET PORT GROUPS", usage: "a3 ea 00000000 ffffffff 00 04", flags: hasAction, access: anyone, run: reportPortGroups},
+	{name: "REPORT TARGET PORT GROUPS", usage: "a3 ea 00000000 ffffffff 00 04", flags: hasAction, access: anyone, lane: reportLane, try: tryPortGroups, run: reportSettledPortGroups},
 	{name: "REPORT SUPPORTED OPERATION CODES", usage: "a3 0c 87 ff ffff ffffffff 00 04", flags: hasAction, access: readers, run: reportOpcodes},
 	{name: "REPORT SUPPORTED TASK MANAGEMENT FUNCTIONS", usage: "a3 0d 80 000000 ffffffff 00 04", flags: hasAction, access: readers, run: reportTaskManagement},
 

@@ -2,6 +2,7 @@ package scsi
 
 import (
 	"slices"
+	"time"
 
 	"github.com/srptd/srptd/scsi/internal/alua"
 )
@@ -23,6 +24,21 @@ func (t *Task) portGroup() (group alua.Group, port uint16) {
 	group.ID, group.Ports = uint16(v.failover.server), alua.Renumber(group.Ports, v.failover.server)
 	group.CanChange, group.HasChanged = true, v.failover.hasChanged
 	return group, group.Ports[own]
+}
+
+// briefTransition is how long a report waits for a transition to end. Linux, once told of one, asks again only after 2 s and sends no I/O meanwhile.
+const briefTransition = 500 * time.Millisecond
+
+func tryPortGroups(t *Task) bool {
+	return t.view.accessState() != alua.Transitioning && reportPortGroups(t) == nil
+}
+
+func reportSettledPortGroups(t *Task) error {
+	if t.view.accessState() == alua.Transitioning {
+		<-t.view.failover.endedOrSlow
+		t.view = t.disk().view.Load()
+	}
+	return reportPortGroups(t)
 }
 
 func reportPortGroups(t *Task) error {
