@@ -47,6 +47,15 @@ func (u Usage) String() string {
 	return strings.Join(parts, " ")
 }
 
+// WithHeap returns u with more on the Go heap. The collector lets the heap grow to twice what is live.
+func (u Usage) WithHeap(more int64) Usage {
+	u = maps.Clone(u)
+	u[heap] += more
+	u[resident] += 2 * more
+	u[anonymous] += 2 * more
+	return u
+}
+
 // Meter measures a running daemon.
 type Meter struct {
 	PID     int

@@ -25,6 +25,7 @@ type soak struct {
 	*daemon
 	hosts                          []*host
 	logins, drops, aborts, reloads atomic.Int64
+	paths                          atomic.Int64 // logins as an initiator that is new
 }
 
 func TestSoak(t *testing.T) {
@@ -36,8 +37,9 @@ func TestSoak(t *testing.T) {
 	s.work(0, leastLogins/4, leastReloads/4) // what is set up once, at first use, is no leak
 	start, err := s.meter.AtRest()
 	check(t, err)
+	before := s.remembered()
 	s.work(*soakDuration, leastLogins, leastReloads)
-	end, err := s.meter.ReturnsTo(start, patience)
+	end, err := s.meter.ReturnsTo(start.WithHeap(s.remembered()-before), patience)
 
 	reads, writes := 0, 0
 	for _, h := range s.hosts {
@@ -46,6 +48,11 @@ func TestSoak(t *testing.T) {
 	t.Logf("%d writes, %d checked reads, %d logins, %d abrupt disconnects, %d aborts and resets, %d reloads\nstart: %v\nend:   %v",
 		writes, reads, s.logins.Load(), s.drops.Load(), s.aborts.Load(), s.reloads.Load(), start, end)
 	check(t, err)
+}
+
+// remembered is the most memory that the daemon's record of paths and removed disks should take by now. See docs/holds.md.
+func (s *soak) remembered() int64 {
+	return min(s.paths.Load(), 16384)*1024 + min(s.reloads.Load()/3, 4096)*256
 }
 
 // work leaves the daemon as it found it: with the usual file, and nobody logged in.
@@ -120,9 +127,11 @@ func (s *soak) logInAgain(ctx context.Context, h *host) error {
 		}
 		old.Close()
 		h.ext++
+		s.paths.Add(1)
 	case 1: // as Linux leaves
 		old.Close()
 		h.ext++
+		s.paths.Add(1)
 	case 2: // cut off with commands in flight
 		s.drops.Add(1)
 		h.submit(h.mixture())
