@@ -23,32 +23,19 @@ var (
 
 // KindOf returns the kind of a store's error, or nil for nil. Of several it returns the gravest.
 //
-// An error that names no kind is ErrNoSpace if it wraps syscall.ENOSPC or syscall.EDQUOT, and otherwise
-// ErrIOFailed. But from Flush it is always ErrDataLost: see [KindOfFlush].
+// An error that names no kind is ErrNoSpace if it wraps syscall.ENOSPC or syscall.EDQUOT, and otherwise ErrIOFailed.
+// If it comes from Flush, though, a disk takes it for ErrDataLost: a kernel drops the cached writes that it could not store.
 func KindOf(err error) error {
-	if kind := namedKind(err); kind != nil || err == nil {
-		return kind
+	if err == nil {
+		return nil
 	}
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return ErrNoSpace
-	}
-	return ErrIOFailed
-}
-
-// KindOfFlush is KindOf for an error from Flush. One that names no kind is ErrDataLost, even for
-// lack of space, since a kernel drops the cached writes that it could not store.
-func KindOfFlush(err error) error {
-	if kind := namedKind(err); kind != nil || err == nil {
-		return kind
-	}
-	return ErrDataLost
-}
-
-func namedKind(err error) error {
 	for _, kind := range [...]error{ErrDataLost, ErrNotOwner, ErrIOFailed, ErrNoSpace, ErrRetry} {
 		if errors.Is(err, kind) {
 			return kind
 		}
 	}
-	return nil
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return ErrNoSpace
+	}
+	return ErrIOFailed
 }

@@ -8,18 +8,18 @@ import (
 )
 
 func TestKinds(t *testing.T) {
-	for _, c := range []struct{ err, kind, ofFlush error }{
-		{nil, nil, nil},
-		{syscall.EIO, ErrIOFailed, ErrDataLost},
-		{fmt.Errorf("write: %w", syscall.EDQUOT), ErrNoSpace, ErrDataLost},
-		{fmt.Errorf("pool: %w", ErrNoSpace), ErrNoSpace, ErrNoSpace},
-		{ErrRetry, ErrRetry, ErrRetry},
-		{ErrIOFailed, ErrIOFailed, ErrIOFailed},
-		{errors.Join(ErrRetry, ErrNotOwner), ErrNotOwner, ErrNotOwner},
-		{errors.Join(syscall.ENOSPC, ErrNotOwner, ErrDataLost), ErrDataLost, ErrDataLost},
+	for _, c := range []struct{ err, kind error }{
+		{nil, nil},
+		{syscall.EIO, ErrIOFailed},
+		{fmt.Errorf("write: %w", syscall.EDQUOT), ErrNoSpace},
+		{fmt.Errorf("pool: %w", ErrNoSpace), ErrNoSpace},
+		{ErrRetry, ErrRetry},
+		{ErrIOFailed, ErrIOFailed},
+		{errors.Join(ErrRetry, ErrNotOwner), ErrNotOwner},
+		{errors.Join(syscall.ENOSPC, ErrNotOwner, ErrDataLost), ErrDataLost},
 	} {
-		if kind, ofFlush := KindOf(c.err), KindOfFlush(c.err); kind != c.kind || ofFlush != c.ofFlush {
-			t.Errorf("%v is %q, and from a flush %q; want %q and %q", c.err, kind, ofFlush, c.kind, c.ofFlush)
+		if kind := KindOf(c.err); kind != c.kind {
+			t.Errorf("%v is %q, not %q", c.err, kind, c.kind)
 		}
 	}
 }

@@ -137,10 +137,11 @@ func (m *Medium) Extent(offset int64) (length int64, mapped bool, outcome error)
 // Flush puts every change that has returned on stable storage.
 func (m *Medium) Flush() error { return m.outcome(m.flushes.flush(), sense.WriteError) }
 
-// judgeFlush gives an error the kind that it has from a flush, and notes a fault before any waiter goes on.
+// judgeFlush takes an error that names no kind for a loss of data, and notes a fault before any waiter goes on.
 func (m *Medium) judgeFlush(err error) error {
-	if kind := store.KindOfFlush(err); !errors.Is(err, kind) {
-		err = fmt.Errorf("a flush failed (%w), so %w", err, kind)
+	namesItsKind := errors.Is(err, store.KindOf(err))
+	if err != nil && !namesItsKind {
+		err = fmt.Errorf("a flush failed (%w), so %w", err, store.ErrDataLost)
 	}
 	m.noteFault(err)
 	return err
