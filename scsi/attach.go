@@ -13,12 +13,12 @@ import (
 
 // storeHistory is what decides whether a disk may take a store.
 type storeHistory struct {
-	latest *attachment // nil until the first Attach
-	ended  bool        // by Close
+	latest *attachedStore // nil until the first Attach
+	ended  bool           // by Close
 }
 
-// attachment is a store's time with a disk. The disk's lock guards users and detached.
-type attachment struct {
+// attachedStore is a store from one Attach until it is closed. The disk's lock guards users and detached.
+type attachedStore struct {
 	*medium.Medium
 	users    int // tasks and other calls that may be inside the store
 	detached bool
@@ -27,12 +27,12 @@ type attachment struct {
 	closeErr error
 }
 
-func (a *attachment) release() {
+func (a *attachedStore) release() {
 	a.users--
 	a.closeIfUnused()
 }
 
-func (a *attachment) closeIfUnused() {
+func (a *attachedStore) closeIfUnused() {
 	if a.users == 0 && a.detached {
 		go func() {
 			defer close(a.closed)
@@ -41,7 +41,7 @@ func (a *attachment) closeIfUnused() {
 	}
 }
 
-func (a *attachment) isClosed() bool {
+func (a *attachedStore) isClosed() bool {
 	select {
 	case <-a.closed:
 		return true
@@ -53,7 +53,7 @@ func (a *attachment) isClosed() bool {
 // Attach gives a NOT READY disk a store. With the first, or each if it has a [Cluster], it loads the saved reservations and modes.
 // If those are damaged or the store does not suit, the disk stays NOT READY and s is still the caller's.
 func (d *Disk) Attach(s store.Store) error {
-	a := &attachment{Medium: medium.New(s, d.log), closed: make(chan struct{})}
+	a := &attachedStore{Medium: medium.New(s, d.log), closed: make(chan struct{})}
 	a.HasPeer = d.view.Load().failsOver()
 	if geometry := a.Geometry(); geometry.Alignment > d.blockSize {
 		return fmt.Errorf("the store needs I/O in multiples of %d bytes, but the block size is %d: raise it, or do without direct I/O",
@@ -111,7 +111,7 @@ func (d *Disk) loadSaved(firstStore bool) (restore func(), err error) {
 	return func() {}, nil
 }
 
-func (d *Disk) measure(a *attachment) (blocks uint64, err error) {
+func (d *Disk) measure(a *attachedStore) (blocks uint64, err error) {
 	size, err := a.Size()
 	if err != nil {
 		return 0, err
@@ -139,7 +139,7 @@ func (d *Disk) Resize() error {
 
 // measureAttached keeps the store open while it asks. If the disk has none, or no longer has that one, nothing is measured.
 func (d *Disk) measureAttached() (blocks uint64, measured bool, err error) {
-	var a *attachment
+	var a *attachedStore
 	d.tasks.locked(func() {
 		if a = d.view.Load().medium; a != nil {
 			a.users++
@@ -179,7 +179,7 @@ func (d *Disk) Close(ctx context.Context) error {
 
 // detach calls first under the same hold of the lock.
 func (d *Disk) detach(ctx context.Context, first func()) error {
-	var closing *attachment
+	var closing *attachedStore
 	d.tasks.locked(func() {
 		first()
 		a := d.stores.latest

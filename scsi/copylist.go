@@ -45,7 +45,7 @@ type segment struct {
 	from, to             *mapping
 	fromOffset, toOffset int64
 	length               int64
-	toStore              *attachment // the destination's, when the copy claimed its blocks
+	toStore              *attachedStore // the destination's, when the copy claimed its blocks
 }
 
 // parseCopyList checks all of a list, so that a bad one copies nothing.

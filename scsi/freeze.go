@@ -15,7 +15,7 @@ import (
 // Freeze holds a disk's writes, so that its store can be copied. They wait in the task set, where they can be aborted.
 type Freeze struct {
 	disk   *Disk
-	medium *attachment
+	medium *attachedStore
 
 	// Guarded by the disk's lock.
 	hasHeld   bool

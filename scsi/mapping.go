@@ -29,7 +29,7 @@ type mapping struct {
 
 func newMapping(n *Nexus, number uint16, lun LUN) *mapping {
 	d := lun.Disk
-	m := &mapping{disk: d, nexus: n, device: (*n.watch)(number, d), member: shared.Member{Nexus: n.id.forReservations()}}
+	m := &mapping{disk: d, nexus: n, device: n.newDevice(number, d), member: shared.Member{Nexus: n.id.forReservations()}}
 	m.readOnly.Store(lun.ReadOnly)
 	d.tasks.locked(func() {
 		d.mappings[m] = struct{}{}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/srptd/srptd/internal/attachment"
 	"github.com/srptd/srptd/scsi/internal/reservation"
 	"github.com/srptd/srptd/scsi/internal/sense"
 	"github.com/srptd/srptd/scsi/internal/shared"
@@ -44,9 +45,9 @@ func nexusID(n reservation.Nexus) NexusID {
 // Nexus is one initiator's session with one target port. Its methods may be called concurrently, and none blocks on a store.
 type Nexus struct {
 	id          NexusID
-	watch       *func(lun uint16, d *Disk) hostDevice // a pointer, since Nexus was released as comparable
-	mappings    atomic.Pointer[map[uint16]*mapping]   // replaced, never changed
-	lunsChanged atomic.Bool                           // a unit attention that the first LUN to be used reports
+	login       attachment.Login                    // it has no Registry unless the nexus is watched
+	mappings    atomic.Pointer[map[uint16]*mapping] // replaced, never changed
+	lunsChanged atomic.Bool                         // a unit attention that the first LUN to be used reports
 	onFreeze    atomic.Pointer[func()]
 
 	mu     sync.Mutex // orders changes to mappings; taken before any disk's lock
@@ -54,10 +55,10 @@ type Nexus struct {
 }
 
 // NewNexus starts a nexus. Each of its LUNs reports a power-on unit attention first.
-func NewNexus(id NexusID, luns map[uint16]LUN) *Nexus { return newNexus(id, luns, unwatched) }
+func NewNexus(id NexusID, luns map[uint16]LUN) *Nexus { return newNexus(id, luns, attachment.Login{}) }
 
-func newNexus(id NexusID, luns map[uint16]LUN, watch func(uint16, *Disk) hostDevice) *Nexus {
-	n := &Nexus{id: id, watch: &watch}
+func newNexus(id NexusID, luns map[uint16]LUN, login attachment.Login) *Nexus {
+	n := &Nexus{id: id, login: login}
 	n.mappings.Store(new(map[uint16]*mapping))
 	n.SetLUNs(luns)
 	n.lunsChanged.Store(false)

@@ -40,7 +40,7 @@ type Task struct {
 	Out       [][]byte     // all the data-out that the initiator offered, already fetched
 	In        [][]byte     // room for data-in, as much as the initiator offered; never read
 	Done      func()       // see [Nexus.Submit]
-	Batch     *async.Batch // for this module's transport; others leave it nil
+	Batch     *async.Batch // for this module alone; others leave it nil
 
 	Status      byte // as SAM numbers it; zero is GOOD
 	Produced    int  // bytes at the start of In that the command filled; only these may be sent
@@ -54,9 +54,9 @@ type Task struct {
 	sense       [sense.MaxLength]byte
 	senseLength int
 
-	received   bool        // and not yet submitted
-	abortsSeen uint32      // its mapping's count when it was received
-	storeSeen  *attachment // its disk's at that time, if any
+	received   bool           // and not yet submitted
+	abortsSeen uint32         // its mapping's count when it was received
+	storeSeen  *attachedStore // its disk's at that time, if any
 
 	role    role
 	nexus   *Nexus
@@ -75,8 +75,8 @@ type Task struct {
 	entry      taskset.Entry[*Task] // its state says what the task is waiting for
 	ticket     turns.Ticket[*Task]
 	inFinished list.Link[*Task]
-	using      *attachment // the store that it keeps open while it runs
-	declined   bool        // by that path
+	using      *attachedStore // the store that it keeps open while it runs
+	declined   bool           // by that path
 	hasRun     bool
 	interrupt  func() // if set, stops the running task early
 }

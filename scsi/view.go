@@ -10,8 +10,8 @@ import (
 
 // view is the state that commands read. It is replaced, never changed, so a command needs no lock for it.
 type view struct {
-	medium   *attachment // nil while the disk is not ready
-	capacity uint64      // in blocks
+	medium   *attachedStore // nil while the disk is not ready
+	capacity uint64         // in blocks
 	geometry store.Geometry
 	ports    []Port
 	failover failover

@@ -3,23 +3,26 @@ package scsi
 import (
 	"encoding/hex"
 
-	hosts "github.com/srptd/srptd/internal/attachment"
+	"github.com/srptd/srptd/internal/attachment"
 	"github.com/srptd/srptd/scsi/internal/sense"
 )
 
-// NewWatchedNexus is NewNexus for srptd's own daemon, which remembers the disks that each host has attached.
-func NewWatchedNexus(id NexusID, luns map[uint16]LUN, registry *hosts.Registry, loginTag uint64) *Nexus {
-	nexus := hosts.Nexus{Peer: id.Peer, Initiator: hex.EncodeToString(id.Initiator[:]), Target: hex.EncodeToString(id.Port.ID[:])}
-	login := hosts.Login{Registry: registry, Nexus: nexus, Initiator: hosts.InitiatorOf(loginTag)}
-	return newNexus(id, luns, func(lun uint16, d *Disk) hostDevice {
-		return hostDevice{login.Device(lun, hex.EncodeToString(d.NAA()), d.blockSize)}
-	})
+// NewWatchedNexus is NewNexus for package srp, and for this module alone. The registry, unless it is nil,
+// remembers which disk the host has attached at each LUN, and refuses the commands that were meant for another.
+func NewWatchedNexus(id NexusID, luns map[uint16]LUN, registry *attachment.Registry, loginTag uint64) *Nexus {
+	nexus := attachment.Nexus{Peer: id.Peer, Initiator: hex.EncodeToString(id.Initiator[:]), Target: hex.EncodeToString(id.Port.ID[:])}
+	return newNexus(id, luns, attachment.Login{Registry: registry, Nexus: nexus, Initiator: attachment.InitiatorOf(loginTag)})
 }
 
 // hostDevice is what a host takes a LUN for. Its zero value is not watched, and never held.
-type hostDevice struct{ watched *hosts.Device }
+type hostDevice struct{ watched *attachment.Device }
 
-func unwatched(uint16, *Disk) hostDevice { return hostDevice{} }
+func (n *Nexus) newDevice(lun uint16, d *Disk) hostDevice {
+	if n.login.Registry == nil {
+		return hostDevice{}
+	}
+	return hostDevice{n.login.Device(lun, hex.EncodeToString(d.NAA()), d.blockSize)}
+}
 
 func (h hostDevice) stale() bool         { return h.watched != nil && h.watched.Stale() }
 func (h hostDevice) writesThrough() bool { return h.watched != nil && h.watched.WritesThrough() }

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	hosts "github.com/srptd/srptd/internal/attachment"
+	"github.com/srptd/srptd/internal/attachment"
 )
 
 // gatedRecord saves nothing, and only while its gate is open.
@@ -22,8 +22,8 @@ func (r *gatedRecord) Save([]byte) error {
 	return nil
 }
 
-func newRegistry(t *testing.T, record *gatedRecord) *hosts.Registry {
-	registry, err := hosts.Open(hosts.Options{File: record})
+func newRegistry(t *testing.T, record *gatedRecord) *attachment.Registry {
+	registry, err := attachment.Open(attachment.Options{File: record})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -31,7 +31,7 @@ func newRegistry(t *testing.T, record *gatedRecord) *hosts.Registry {
 	return registry
 }
 
-func connectWatched(t *testing.T, registry *hosts.Registry, disks ...*Disk) host {
+func connectWatched(t *testing.T, registry *attachment.Registry, disks ...*Disk) host {
 	luns := map[uint16]LUN{}
 	for i, d := range disks {
 		luns[uint16(i)] = LUN{Disk: d}

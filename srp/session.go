@@ -62,9 +62,6 @@ func (s *Server) channelsOf(key nexusKey) []*channel {
 
 func (s *Server) newNexus(a *attempt) *scsi.Nexus {
 	id := scsi.NexusID{Initiator: a.key.initiator, Peer: a.key.host.String(), Port: a.target.port}
-	if s.attachments == nil {
-		return scsi.NewNexus(id, a.rule.LUNs)
-	}
 	return scsi.NewWatchedNexus(id, a.rule.LUNs, s.attachments, a.request.Tag)
 }
 

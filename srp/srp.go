@@ -40,7 +40,7 @@ const (
 type Options struct {
 	Logger hclog.Logger
 	Limits Limits
-	// Attachments is for srptd's own daemon, which keeps a host's old device from reaching another disk.
+	// Attachments is for this module alone; others leave it nil. With it, a host's old device cannot reach another disk.
 	Attachments *attachment.Registry
 }
 
