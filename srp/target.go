@@ -11,7 +11,6 @@ import (
 
 	"github.com/srptd/srptd/internal/iu"
 	"github.com/srptd/srptd/internal/rdma"
-	"github.com/srptd/srptd/internal/tie"
 	"github.com/srptd/srptd/scsi"
 )
 
@@ -21,8 +20,8 @@ type Target struct {
 	IDExt, IOCGUID uint64
 	// Rules are tried in order, and the first match decides what a host sees. With no match it is refused.
 	Rules []Rule
-	// Ties keep the target to some Listeners, Ports and PKeys. With none it is served on all.
-	Ties tie.Ties
+	// Ties keep the target to some of the ways in. With none it is served on all.
+	Ties Ties
 }
 
 type target struct {
@@ -90,7 +89,7 @@ func (s *Server) replaceTargets(list []Target, step func() error) (evicted []*ch
 		s.tally(ses)
 		t := targets[key.target]
 		rule := t.ruleFor(ses.peer, key.initiator)
-		if rule == nil || slices.ContainsFunc(ses.channels, func(c *channel) bool { return !t.Ties.Allow(c.entrance) }) {
+		if rule == nil || slices.ContainsFunc(ses.channels, func(c *channel) bool { return !t.Ties.internal().Allow(c.entrance) }) {
 			evicted = append(evicted, ses.channels...)
 			continue
 		}
