@@ -55,7 +55,7 @@ func (d *Disk) Answer(ctx context.Context, request []byte) (reply []byte, err er
 		// Every reply waits, since each shows that a key has gone, and a host takes that for the end of its writes.
 		return errAwaitFence
 	}}
-	if err := (&Task{role: diskWork, mapping: d.own, command: answer}).runAndWait(ctx); err != nil {
+	if err := d.runOwn(ctx, answer); err != nil {
 		return nil, err
 	}
 	return r.Encode()

@@ -70,7 +70,7 @@ func (d *Disk) forwardForOperator(ctx context.Context, kind cluster.Kind) (clust
 		r, err = t.forward(cluster.Request{Kind: kind})
 		return err
 	}}
-	switch err := (&Task{role: diskWork, mapping: d.own, command: c}).runAndWait(ctx); {
+	switch err := d.runOwn(ctx, c); {
 	case errors.Is(err, sense.PortUnavailable):
 		return cluster.Reply{}, errors.New("the disk is unavailable on this server")
 	case err != nil:

@@ -127,7 +127,7 @@ var drainAndFlush = &command{flags: usesMedium | drains, access: reservation.Any
 // Flush puts every acknowledged write on stable storage. On a frozen disk it first waits for the writes that had started.
 // If ctx ends first it returns the cause at once.
 func (d *Disk) Flush(ctx context.Context) error {
-	err := (&Task{role: diskWork, mapping: d.own, command: drainAndFlush}).runAndWait(ctx)
+	err := d.runOwn(ctx, drainAndFlush)
 	switch {
 	case err == nil:
 		return nil

@@ -42,20 +42,10 @@ func (path reservationFile) Load() ([]byte, error) {
 }
 
 func (path reservationFile) Save(state []byte) error {
-	folder, temporary := filepath.Dir(string(path)), string(path)+".new"
-	if err := makeFolder(folder); err != nil {
+	if err := makeFolder(filepath.Dir(string(path))); err != nil {
 		return err
 	}
-	if err := os.WriteFile(temporary, state, 0o600); err != nil {
-		return err
-	}
-	if err := durable.Sync(temporary); err != nil {
-		return err
-	}
-	if err := os.Rename(temporary, string(path)); err != nil {
-		return err
-	}
-	return durable.Sync(folder)
+	return durable.File(path).Save(state)
 }
 
 // makeFolder is os.MkdirAll, but durable.

@@ -77,10 +77,10 @@ func (d *Disk) ClearReservations(ctx context.Context) error {
 		cleared, effects := t.view.Reservations.Cleared()
 		return t.change(shared.Change{Values: shared.Values{Reservations: cleared, Modes: t.view.Modes}, Effects: effects})
 	}}
-	err := (&Task{role: diskWork, mapping: d.own, command: clearAll}).runAndWait(ctx)
+	err := d.runOwn(ctx, clearAll)
 	switch {
 	case errors.Is(err, sense.NotReady):
-		return errors.New("the disk is not ready")
+		return errNotReady
 	case errors.Is(err, sense.TaskAborted):
 		return errors.Join(errors.New("the change was not saved in time"), context.Cause(ctx))
 	}

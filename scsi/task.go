@@ -128,6 +128,11 @@ func (t *Task) conclude(outcome error) {
 	}
 }
 
+// runOwn is runAndWait for the disk's own work, or the operator's.
+func (d *Disk) runOwn(ctx context.Context, c *command) error {
+	return (&Task{role: diskWork, mapping: d.own, command: c}).runAndWait(ctx)
+}
+
 // runAndWait runs a task that no host sent, in front of the others, and returns its outcome.
 // If ctx ends first it aborts the task and returns at once, so the task must use no buffer of a host's.
 func (t *Task) runAndWait(ctx context.Context) error {

@@ -34,11 +34,12 @@ const (
 
 // Every page.
 var (
-	ps          = field.Bit(0, 7)     // it can be saved
-	spfAndCode  = field.Bits(0, 6, 0) // no page of ours has the subpage bit
-	pageLength  = field.Byte(1)
-	pageContent = 2
+	ps         = field.Bit(0, 7)     // it can be saved
+	spfAndCode = field.Bits(0, 6, 0) // no page of ours has the subpage bit
+	pageLength = field.Byte(1)
 )
+
+const pageContent = 2 // the offset of what follows those
 
 // The caching page.
 var wce = field.Bit(2, 2)

@@ -84,10 +84,9 @@ type Key byte
 
 // The sense keys that are told apart.
 const (
-	KeyNotReady       Key = 0x02
-	KeyIllegalRequest Key = 0x05
-	KeyUnitAttention  Key = 0x06
-	KeyMiscompare     Key = 0x0e
+	KeyNotReady      Key = 0x02
+	KeyUnitAttention Key = 0x06
+	KeyMiscompare    Key = 0x0e
 )
 
 // Key returns c's sense key.

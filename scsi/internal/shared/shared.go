@@ -3,8 +3,6 @@
 package shared
 
 import (
-	"iter"
-	"maps"
 	"sync/atomic"
 
 	"github.com/srptd/srptd/scsi/internal/alua"
@@ -46,9 +44,6 @@ func New() *State {
 
 // Values returns the present ones.
 func (s *State) Values() Values { return s.values }
-
-// Members yields them in no order.
-func (s *State) Members() iter.Seq[*Member] { return maps.Keys(s.members) }
 
 // Join adds a member, which first hears that the disk was powered on.
 func (s *State) Join(m *Member) {
