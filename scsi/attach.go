@@ -111,59 +111,6 @@ func (d *Disk) loadSaved(firstStore bool) (restore func(), err error) {
 	return func() {}, nil
 }
 
-func (d *Disk) measure(a *attachedStore) (blocks uint64, err error) {
-	size, err := a.Size()
-	if err != nil {
-		return 0, err
-	}
-	if size < int64(d.blockSize) {
-		return 0, fmt.Errorf("the store has %d bytes, less than one block of %d", size, d.blockSize)
-	}
-	return uint64(size) / uint64(d.blockSize), nil
-}
-
-// Resize asks the store for its size, and tells the hosts if it has grown. A disk never shrinks, and one with [Failover] but no [Cluster] keeps its size.
-func (d *Disk) Resize() error {
-	before := d.view.Load()
-	blocks, measured, err := d.measureAttached()
-	switch {
-	case err != nil || !measured:
-		return err
-	case blocks < before.capacity:
-		return fmt.Errorf("the store has shrunk from %d blocks to %d", before.capacity, blocks)
-	case d.followsStore():
-		d.tasks.locked(func() { d.growTo(blocks) })
-	}
-	return nil
-}
-
-// measureAttached keeps the store open while it asks. If the disk has none, or no longer has that one, nothing is measured.
-func (d *Disk) measureAttached() (blocks uint64, measured bool, err error) {
-	var a *attachedStore
-	d.tasks.locked(func() {
-		if a = d.view.Load().medium; a != nil {
-			a.users++
-		}
-	})
-	if a == nil {
-		return 0, false, nil
-	}
-	blocks, err = d.measure(a)
-	d.tasks.locked(func() {
-		measured = !a.detached
-		a.release()
-	})
-	return blocks, measured, err
-}
-
-// growTo needs the lock.
-func (d *Disk) growTo(blocks uint64) {
-	if blocks > d.view.Load().capacity {
-		d.editView(func(v *view) { v.capacity = blocks })
-		d.shared.Announce(sense.CapacityChanged)
-	}
-}
-
 // Detach makes the disk NOT READY, lets the tasks that are inside the store finish, then flushes and closes it.
 // The disk keeps its reservations and modes, and may then be given a store again.
 // If ctx ends first Detach returns, and the rest happens whenever the store lets it.
@@ -189,7 +136,7 @@ func (d *Disk) detach(ctx context.Context, first func()) error {
 		closing = a
 		if !a.detached {
 			d.editView(func(v *view) { v.medium = nil })
-			d.refuseHeldWrites()
+			d.refuseWaitingWrites()
 			a.detached = true
 			a.closeIfUnused()
 		}

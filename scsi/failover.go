@@ -3,13 +3,13 @@ package scsi
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/srptd/srptd/scsi/internal/alua"
 	"github.com/srptd/srptd/scsi/internal/cluster"
 	"github.com/srptd/srptd/scsi/internal/reservation"
 	"github.com/srptd/srptd/scsi/internal/sense"
+	"github.com/srptd/srptd/scsi/internal/taskset"
 	"github.com/srptd/srptd/store"
 )
 
@@ -111,28 +111,16 @@ func (d *Disk) Transition() (end func()) {
 	})
 }
 
-// GrowFailover raises the Size of a disk with [Failover], and tells hosts. If the disk has a store, that must be as large.
-func (d *Disk) GrowFailover(size int64) error {
-	if !d.view.Load().failsOver() {
-		return errors.New("the disk has no failover, so its size is its store's")
+// refuseWaitingWrites is for a disk that has just lost its store. If another server takes that, a write
+// that was held until the store came back would land on newer data. The lock is held.
+func (d *Disk) refuseWaitingWrites() {
+	v := d.view.Load()
+	if !v.failsOver() {
+		return
 	}
-	wanted := uint64(max(size, 0)) / uint64(d.blockSize)
-	blocks, measured, err := d.measureAttached()
-	if err == nil && measured {
-		err = d.checkHolds(blocks, wanted)
+	for t := range d.tasks.set.All() {
+		if t.command.has(writes) && t.entry.State() != taskset.Running {
+			d.tasks.endWaiting(t, v.accessState().Condition())
+		}
 	}
-	if err == nil {
-		d.tasks.locked(func() { d.growTo(wanted) })
-	}
-	return err
-}
-
-// followsStore reports whether the disk's capacity is its store's.
-func (d *Disk) followsStore() bool { return d.cluster != nil || !d.view.Load().failsOver() }
-
-func (d *Disk) checkHolds(storeBlocks, wanted uint64) error {
-	if size := uint64(d.blockSize); storeBlocks < wanted {
-		return fmt.Errorf("the store has %d bytes, fewer than the disk's size of %d", storeBlocks*size, wanted*size)
-	}
-	return nil
 }

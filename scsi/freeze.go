@@ -97,20 +97,6 @@ func (f *Freeze) noteFirstHeld() {
 	}
 }
 
-// refuseHeldWrites is for a disk that has just lost its store. If another server takes that, a write
-// that was held until the store came back would land on newer data. The lock is held.
-func (d *Disk) refuseHeldWrites() {
-	v := d.view.Load()
-	if !v.failsOver() {
-		return
-	}
-	for t := range d.tasks.set.All() {
-		if t.command.has(writes) && t.entry.State() != taskset.Running {
-			d.tasks.endWaiting(t, v.accessState().Condition())
-		}
-	}
-}
-
 // Thaw lets the writes go on. Calling it again does nothing.
 func (f *Freeze) Thaw() {
 	d := f.disk

@@ -1,10 +1,6 @@
 package scsi
 
-import (
-	"sync/atomic"
-
-	"github.com/srptd/srptd/scsi/internal/turns"
-)
+import "github.com/srptd/srptd/scsi/internal/turns"
 
 // laneID names a pool of workers. Commands that wait for other commands have pools of their own,
 // so they can never take the workers that those need.
@@ -137,24 +133,3 @@ func (l *lane) dismissWorker() {
 		spareWorkers.giveBack()
 	}
 }
-
-// spareWorkers bounds the threads that hung stores can hold. It belongs to the process, as threads do.
-// Each disk has one worker without it, so a healthy disk goes on however many others hang.
-var spareWorkers workerBudget
-
-const maxSpareWorkers = 512
-
-type workerBudget struct{ taken atomic.Int32 }
-
-// take grants a worker to a disk that has some already. The more it has, the more must be left for the others.
-func (b *workerBudget) take(has int) (granted bool) {
-	const leftForEach = 4
-	taken := int(b.taken.Add(1))
-	if taken+has*leftForEach > maxSpareWorkers {
-		b.giveBack()
-		return false
-	}
-	return true
-}
-
-func (b *workerBudget) giveBack() { b.taken.Add(-1) }

@@ -12,15 +12,6 @@ import (
 	"github.com/srptd/srptd/scsi/internal/shared"
 )
 
-// MaxLUN is the highest LUN number that a host can address.
-const MaxLUN = 1<<14 - 1
-
-// LUN is a disk as one host may use it.
-type LUN struct {
-	Disk     *Disk // never nil
-	ReadOnly bool  // for this host, which then cannot reserve the disk either
-}
-
 // Port is an SRP target port.
 type Port struct {
 	ID     [16]byte
@@ -179,24 +170,6 @@ func (n *Nexus) Submit(t *Task) (finished bool) {
 		t.conclude(t.command.run(t))
 	}
 	return true
-}
-
-// A LUN on the wire has its addressing method in the top two bits, then the number, then lower levels that we lack.
-const (
-	lunShift       = 48
-	flatAddressing = 0x4000
-)
-
-func lunNumber(lun uint64) (number uint16, ok bool) {
-	first := uint16(lun >> lunShift)
-	return first & MaxLUN, lun<<16 == 0 && (first <= 0xff || first&^MaxLUN == flatAddressing)
-}
-
-func wireLUN(number uint16) uint64 {
-	if number > 0xff {
-		number |= flatAddressing
-	}
-	return uint64(number) << lunShift
 }
 
 func (n *Nexus) mapping(lun uint64) *mapping {

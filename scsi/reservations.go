@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/srptd/srptd/scsi/internal/cluster"
 	"github.com/srptd/srptd/scsi/internal/reservation"
@@ -85,21 +84,4 @@ func (d *Disk) ClearReservations(ctx context.Context) error {
 		return errors.Join(errors.New("the change was not saved in time"), context.Cause(ctx))
 	}
 	return err
-}
-
-// LastWrites returns when each nexus last changed the disk's blocks. It leaves out those that have not,
-// and of those that no longer have the disk it knows the last 64.
-func (d *Disk) LastWrites() map[NexusID]time.Time {
-	writes := map[NexusID]time.Time{}
-	d.tasks.locked(func() {
-		for _, w := range d.formerWriters {
-			writes[w.nexus] = d.tasks.epoch.Add(w.lastWrite)
-		}
-		for m := range d.mappings {
-			if at := d.tasks.epoch.Add(m.lastWrite); m.wrote && at.After(writes[m.nexus.id]) {
-				writes[m.nexus.id] = at
-			}
-		}
-	})
-	return writes
 }

@@ -5,6 +5,23 @@ import (
 	"time"
 )
 
+// LastWrites returns when each nexus last changed the disk's blocks. It leaves out those that have not,
+// and of those that no longer have the disk it knows the last 64.
+func (d *Disk) LastWrites() map[NexusID]time.Time {
+	writes := map[NexusID]time.Time{}
+	d.tasks.locked(func() {
+		for _, w := range d.formerWriters {
+			writes[w.nexus] = d.tasks.epoch.Add(w.lastWrite)
+		}
+		for m := range d.mappings {
+			if at := d.tasks.epoch.Add(m.lastWrite); m.wrote && at.After(writes[m.nexus.id]) {
+				writes[m.nexus.id] = at
+			}
+		}
+	})
+	return writes
+}
+
 const maxFormerWriters = 64
 
 // formerWriters are the nexuses that wrote to a disk and then logged out or lost it, in the order of their leaving.
