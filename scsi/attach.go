@@ -50,7 +50,7 @@ func (a *attachedStore) isClosed() bool {
 	}
 }
 
-// Attach gives a NOT READY disk a store. With the first, or each if it has a [Cluster], it loads the saved reservations and modes.
+// Attach gives a NOT READY disk a store. It loads the saved reservations and modes with the first store, or with each if it has a [Cluster].
 // If those are damaged or the store does not suit, the disk stays NOT READY and s is still the caller's.
 func (d *Disk) Attach(s store.Store) error {
 	a := &attachedStore{Medium: medium.New(s, d.log), closed: make(chan struct{})}
@@ -124,7 +124,7 @@ func (d *Disk) Close(ctx context.Context) error {
 	})
 }
 
-// detach calls first under the same hold of the lock.
+// detach calls first and takes the store away as one step, under the lock.
 func (d *Disk) detach(ctx context.Context, first func()) error {
 	var closing *attachedStore
 	d.tasks.locked(func() {

@@ -37,7 +37,7 @@ type clusterMember struct {
 
 var errNotOwner = errors.New("this server is not the disk's owner")
 
-// Answer runs a request that another server has passed to [Cluster.Ask]. It fails at once unless the disk is active.
+// Answer is for a [Cluster] to call. It runs a request that another server has passed to [Cluster.Ask]. It fails at once unless the disk is active.
 func (d *Disk) Answer(ctx context.Context, request []byte) (reply []byte, err error) {
 	if d.cluster == nil || d.view.Load().accessState() != alua.Active {
 		return nil, errNotOwner
@@ -52,7 +52,7 @@ func (d *Disk) Answer(ctx context.Context, request []byte) (reply []byte, err er
 		if r, err = d.serve(q); err != nil {
 			return err
 		}
-		// Every reply waits, since each shows that a key has gone, and a host takes that for the end of its writes.
+		// Any reply may show that a key has gone, and a host then assumes that the writes under that key have ended. So each waits for them.
 		return errAwaitFence
 	}}
 	if err := d.runOwn(ctx, answer); err != nil {
@@ -63,7 +63,7 @@ func (d *Disk) Answer(ctx context.Context, request []byte) (reply []byte, err er
 
 // serve runs in the change lane. If it fails, the request gets no reply and will be sent again.
 func (d *Disk) serve(q cluster.Request) (cluster.Reply, error) {
-	// This shows that the server is still the owner, and whether a save that seemed to fail has landed.
+	// Loading shows whether this server is still the owner, and whether a save that seemed to fail has landed.
 	now, err := d.loadClusterState()
 	if err != nil {
 		return cluster.Reply{}, err
@@ -88,7 +88,8 @@ func (d *Disk) serve(q cluster.Request) (cluster.Reply, error) {
 	return r, err
 }
 
-// serveChange takes r.State a step on, or says in r.Outcome why not. An abort takes nothing back, as other servers may have seen it.
+// serveChange makes the change that q asks for and puts the new state in r, or says in r.Outcome why not.
+// Unlike Task.change, it undoes nothing after an abort, since other servers may have seen the saved state.
 func (d *Disk) serveChange(q cluster.Request, r *cluster.Reply) error {
 	var asked reservation.Request
 	var refusal error

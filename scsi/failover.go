@@ -35,7 +35,7 @@ type Failover struct {
 
 // failover is the part of a view that a disk has with the Failover option.
 type failover struct {
-	server      uint8 // zero without it
+	server      uint8 // zero without that option
 	transitions int   // that have begun and not ended
 	hasChanged  bool
 	endedOrSlow <-chan struct{} // closed when the latest transition ends, or has lasted briefTransition
@@ -76,7 +76,8 @@ func (v *view) accessState() alua.State {
 	return alua.Active
 }
 
-// refusesAsUnshared is true of persistent reservations without a Cluster. The other server would not know of them, so a fence would be no fence.
+// refusesAsUnshared reports whether c is about persistent reservations, on a disk that has Failover but no Cluster.
+// The other server would not know of them, so a host that was fenced could write again after a failover.
 func (v *view) refusesAsUnshared(c *command) bool {
 	return v.failsOver() && c.access == reservation.Persistent && c.lane != forwardLane
 }
@@ -112,7 +113,7 @@ func (d *Disk) Transition() (end func()) {
 }
 
 // refuseWaitingWrites is for a disk that has just lost its store. If another server takes that, a write
-// that was held until the store came back would land on newer data. The lock is held.
+// that waited here until the store came back would land on newer data. The lock is held.
 func (d *Disk) refuseWaitingWrites() {
 	v := d.view.Load()
 	if !v.failsOver() {

@@ -61,11 +61,12 @@ func (t *Task) PassesFreeze() bool {
 	return refusal != nil || !c.has(writes) && c.lane != copyLane
 }
 
-// OnFreeze has notify called after one of the nexus's disks is frozen. It must not block.
+// OnFreeze has notify called after one of the nexus's disks is frozen, so that a transport can ask
+// [Task.PassesFreeze] again of the tasks that it keeps waiting. notify must not block.
 func (n *Nexus) OnFreeze(notify func()) { n.onFreeze.Store(&notify) }
 
-// Check fails unless the freeze has held without a break, over one sound store. It also returns how long ago the
-// first write that it found held had arrived, or zero if it has found none. It never blocks.
+// Check fails unless the freeze has held without a break, over one sound store. It never blocks.
+// heldFor is the age of the first write that any Check has found held, or zero if there has been none.
 func (f *Freeze) Check() (heldFor time.Duration, err error) {
 	s := &f.disk.tasks
 	s.locked(func() {

@@ -27,7 +27,7 @@ type lane struct {
 	limit         int
 	workers, busy int
 	started       int    // tasks on the store's asynchronous path
-	usesThreads   bool   // so its workers after the first are spare ones
+	usesThreads   bool   // its workers may block in a store, so all but the first come from spareWorkers
 	work          func() // made once, so that starting a worker allocates nothing
 }
 
@@ -52,7 +52,7 @@ func (t *Task) laneID() laneID {
 
 func (s *scheduler) laneOf(t *Task) *lane { return &s.lanes[t.laneID()] }
 
-// cost is how much of its host's turn t takes: its bytes, and as much again for being a command as 32 KiB take.
+// cost is how much of its host's turn t takes: its bytes, plus a fixed amount for being a command.
 func (t *Task) cost() int64 {
 	const overhead = 32 << 10
 	return overhead + int64(min(t.blocks.Count, uint64(MaxTransfer/t.blockSize())))*int64(t.blockSize())

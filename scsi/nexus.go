@@ -123,7 +123,7 @@ func (n *Nexus) abortAll(lun uint64, also func(*shared.State)) (found bool) {
 		return false
 	}
 	if m.device.stale() {
-		return true // it is meant for another disk, and no task of the host's is on this one
+		return true // the host means another disk, and has no task on this one
 	}
 	d := m.disk
 	d.tasks.locked(func() {

@@ -55,8 +55,8 @@ type Task struct {
 	senseLength int
 
 	received   bool           // and not yet submitted
-	abortsSeen uint32         // its mapping's count when it was received
-	storeSeen  *attachedStore // its disk's at that time, if any
+	abortsSeen uint32         // its mapping's count of aborts when it was received
+	storeSeen  *attachedStore // its disk's store at that time, if any
 
 	role    role
 	nexus   *Nexus
@@ -76,9 +76,9 @@ type Task struct {
 	ticket     turns.Ticket[*Task]
 	inFinished list.Link[*Task]
 	using      *attachedStore // the store that it keeps open while it runs
-	declined   bool           // by that path
-	hasRun     bool
-	interrupt  func() // if set, stops the running task early
+	declined   bool           // by the store's asynchronous path
+	hasRun     bool           // and its answer awaits the end of a fence
+	interrupt  func()         // if set, stops the running task early
 }
 
 // role says on whose behalf a task is in a task set. The set also has copies' claims, which are not tasks: see claimDestinations.

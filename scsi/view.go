@@ -22,7 +22,7 @@ type view struct {
 
 func (v *view) ready() bool { return v.medium != nil }
 
-// adoptGeometry takes that of the store, if there is one and no other server must show the same.
+// adoptGeometry takes the store's geometry, unless there is no store or other servers must show the same disk.
 func (v *view) adoptGeometry() {
 	if v.ready() && !v.failsOver() {
 		v.geometry = v.medium.Geometry()

@@ -14,7 +14,7 @@ func NewWatchedNexus(id NexusID, luns map[uint16]LUN, registry *attachment.Regis
 	return newNexus(id, luns, attachment.Login{Registry: registry, Nexus: nexus, Initiator: attachment.InitiatorOf(loginTag)})
 }
 
-// hostDevice is what a host takes a LUN for. Its zero value is not watched, and never held.
+// hostDevice is the disk that a host believes to be at a LUN. The zero value is not watched, and so is never stale.
 type hostDevice struct{ watched *attachment.Device }
 
 func (n *Nexus) newDevice(lun uint16, d *Disk) hostDevice {

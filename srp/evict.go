@@ -8,7 +8,7 @@ import (
 )
 
 // Evict logs out the sessions that match, and returns them once their channels have stopped.
-// Their hosts may log in again. Match must not call the server.
+// Their hosts may log in again. The function must not call the server.
 func (s *Server) Evict(match func(Session) bool) (evicted []Session) {
 	var channels []*channel
 	s.changing.Lock()
@@ -25,8 +25,8 @@ func (s *Server) Evict(match func(Session) bool) (evicted []Session) {
 	return evicted
 }
 
-// awaitEviction returns once channels that were told to end can reach no disk. They are all
-// the channels of their sessions. Call it with no lock held.
+// awaitEviction returns once channels that were told to end can reach no disk. Pass all
+// the channels of each session. Call it with no lock held.
 func awaitEviction(channels []*channel) {
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()

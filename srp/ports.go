@@ -11,7 +11,7 @@ import (
 )
 
 // numberTargets checks list and gives each target a relative port number. One that
-// is served keeps its own; a new one's follows from its ID, so it outlasts restarts too.
+// is already served keeps its own; a new one's follows from its ID, so it outlasts restarts too.
 func (s *Server) numberTargets(list []Target) (map[iu.PortID]*target, error) {
 	const numbers = 0xffff // 0 is reserved
 	if len(list)+len(s.targets) > numbers {

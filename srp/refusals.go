@@ -56,7 +56,8 @@ func (s *Server) recordRefusal(peer rdma.Peer, r Refusal) {
 	if r.Target != "" {
 		fields = append(fields, "target", r.Target)
 	}
-	// Any text of the peer's is already quoted in the detail. As the message, the rest can be pasted.
+	// Any text of the peer's is already quoted in the detail. The detail is the message, not a field,
+	// so that the log does not escape the configuration line that it suggests.
 	s.log.write(hclog.Warn, peer, "login refused: "+r.Detail, fields...)
 
 	log := &s.refusals

@@ -80,7 +80,7 @@ type channelCounts struct {
 	commands, written, read, largest, immediate atomic.Uint64
 	latency                                     atomic.Int64
 
-	tallied Totals // but Server.mu guards this: what its rules have been given so far
+	tallied Totals // how much of the above is in Server.totals; unlike the rest, guarded by Server.mu
 }
 
 func (c *channelCounts) add(written, read int, latency time.Duration) {

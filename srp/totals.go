@@ -8,7 +8,7 @@ import (
 // RuleName names a Rule within a server.
 type RuleName struct{ Target, Rule string }
 
-// Totals add up the work of all the sessions that a rule has matched, with those that have ended.
+// Totals add up the work of all the sessions that a rule has matched, including those that have ended.
 type Totals struct {
 	Commands                uint64
 	BytesRead, BytesWritten uint64        // by the hosts

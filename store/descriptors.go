@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 )
 
-// descriptors are the several times that one file or device is open.
+// descriptors are a File's open files, which are all of the same file or device.
 type descriptors struct {
 	// held does the flushing and measuring. Linux reports a write-back error once to each
 	// open file, so a durable write on fd cannot use up the report that Flush needs.
@@ -21,7 +21,7 @@ type descriptors struct {
 
 	fd       atomic.Int32 // for reads, writes and discards: claim if writable, and else one of others
 	writable atomic.Bool
-	others   []*os.File // with earlier ones that a call may still be using
+	others   []*os.File // kept until Close, since a call may still be using an earlier fd
 }
 
 // openAgain returns another open file for the one that is held.

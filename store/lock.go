@@ -42,7 +42,7 @@ func (f *File) newClaim(flags int) (*os.File, error) {
 }
 
 func (f *File) lock(claim *os.File, writable bool) error {
-	if !f.device { // where flock would contend with udev's
+	if !f.device { // on a device, flock would contend with udev's
 		if err := flock(claim); err != nil {
 			return err
 		}

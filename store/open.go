@@ -21,7 +21,7 @@ type FileOptions struct {
 
 	// DirectOnDevice sets Direct for a block device whose sectors are no larger than BlockSize.
 	DirectOnDevice bool
-	BlockSize      int // the disk's; 512 if not set
+	BlockSize      int // the disk's, for DirectOnDevice alone; 512 if not set
 }
 
 // Open opens a regular file or a block device for this caller alone. It refuses one that another

@@ -18,7 +18,8 @@ func (f *File) Size() (int64, error) {
 	return size, err
 }
 
-// Measure is Size for a caller that will not use any growth. Undoing growth that Size has not returned is no truncation.
+// Measure returns the present size, for a caller that only looks. Once Size has returned a size, shrinking
+// below that counts as a truncation; Measure leaves the file free to shrink back.
 func (f *File) Measure() (int64, error) {
 	known := f.size.Load()
 	size, err := f.askKernelForSize()

@@ -8,8 +8,8 @@ import (
 	"github.com/srptd/srptd/store"
 )
 
-// Fault returns the error after which all I/O fails, or nil. Either acknowledged writes may be gone,
-// and a read might return what they replaced, or another server has the store.
+// Fault returns the error after which all I/O fails, or nil. Acknowledged writes may be gone, so that a read
+// would return what they replaced; or another server has the store, or should take it: see isFault.
 func (m *Medium) Fault() error {
 	if fault := m.fault.Load(); fault != nil {
 		return *fault
@@ -28,8 +28,8 @@ func (m *Medium) Refusal(failure sense.Condition) error {
 	return failure
 }
 
-// isFault reports whether err ends the medium's use. With a peer, so does any failure that may be of
-// this server's way to the storage, so that hosts wait for the other server. A bad sector is bad on both.
+// isFault reports whether err ends the medium's use. With a peer, an unexplained failure does too: this server
+// may have lost its way to the storage, and hosts should wait for the other. Not so a bad sector, which is bad on both.
 func (m *Medium) isFault(err error) bool {
 	switch store.KindOf(err) {
 	case store.ErrDataLost, store.ErrNotOwner:

@@ -36,7 +36,7 @@ type Medium struct {
 	mapper    store.ExtentMapper
 
 	flushes sharedFlush
-	fault   atomic.Pointer[error] // the first error of the kinds ErrDataLost and ErrNotOwner
+	fault   atomic.Pointer[error] // the first error that isFault
 	log     Log
 }
 
@@ -105,7 +105,8 @@ func (m *Medium) Write(buffers [][]byte, offset int64, durable bool) error {
 	return m.Flush()
 }
 
-// Discard does nothing on a store that cannot. That is only for a disk that promises no zeros, where unmapping is a hint.
+// Discard frees a range. A disk with a peer offers UNMAP whatever its store can do, and promises no zeros,
+// so there it does nothing if the store cannot discard.
 func (m *Medium) Discard(offset, length int64) error {
 	if m.HasPeer && m.Geometry().NoDiscard {
 		return nil
