@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/urfave/cli/v2"
 
@@ -16,8 +15,8 @@ import (
 func changeFlags(own ...cli.Flag) []cli.Flag {
 	return slices.Concat(own, []cli.Flag{
 		&cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "work on the configuration in `FILE`", DefaultText: "your daemon's, or " + config.DefaultFile, TakesFile: true},
-		&cli.BoolFlag{Name: "dry-run", Usage: "change nothing, and only print"},
-		&cli.BoolFlag{Name: "json", Usage: "print JSON"},
+		dryRunFlag(),
+		jsonFlag(),
 	})
 }
 
@@ -28,27 +27,6 @@ func forceFlag() cli.Flag {
 func targetFlag() cli.Flag {
 	return &cli.StringFlag{Name: "target", Usage: "the target's `NAME`, if there are several"}
 }
-
-// needsArguments checks a command line against the command's ArgsUsage.
-func needsArguments(c *cli.Context) error {
-	wanted := strings.Fields(c.Command.ArgsUsage)
-	if c.NArg() != len(wanted) {
-		return usageErrorf("%s takes %s, but got %q", c.Command.HelpName, strings.Join(wanted, " and "), c.Args().Slice())
-	}
-	for i, arg := range c.Args().Slice() {
-		if strings.TrimSpace(arg) == "" || wanted[i] != "FILE" && !utf8.ValidString(arg) {
-			return usageErrorf("%s cannot be %q", wanted[i], arg)
-		}
-	}
-	return nil
-}
-
-// nameArgument spells a name as the configuration does.
-func nameArgument(c *cli.Context, position int) string {
-	return config.NormalName(c.Args().Get(position))
-}
-
-func targetOf(c *cli.Context) string { return config.NormalName(c.String("target")) }
 
 func changeOptions(c *cli.Context) provision.Options {
 	return provision.Options{File: c.String("config"), DryRun: c.Bool("dry-run"), Force: c.Bool("force")}
@@ -88,6 +66,5 @@ func printResult(c *cli.Context, r provision.Result) error {
 	if len(identity) > 0 {
 		lines = append(lines, strings.Join(identity, ", "))
 	}
-	_, err := fmt.Fprintln(c.App.Writer, strings.Join(lines, "\n"))
-	return err
+	return printLines(c.App.Writer, lines)
 }

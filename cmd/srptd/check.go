@@ -51,7 +51,7 @@ func check(c *cli.Context) error {
 	return err
 }
 
-// checkFile has its error in the result too.
+// checkFile also lists its error in the result, for --json.
 func checkFile(file string) (checked, error) {
 	result := checked{Errors: config.Problems{}, Warnings: config.Problems{}}
 	loaded, err := config.Load(file)

@@ -28,7 +28,7 @@ func initiatorFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "verbs", Usage: "connect through an RDMA adapter, not the built-in transport"},
 		&cli.StringFlag{Name: "device", Usage: "on InfiniBand, connect from `DEVICE[:PORT]`", DefaultText: "the first port with a path"},
 		&cli.BoolFlag{Name: "crc", Usage: "ask for a checksum on every frame of the built-in transport"},
-		&cli.BoolFlag{Name: "json", Usage: "print JSON"},
+		jsonFlag(),
 	}
 }
 

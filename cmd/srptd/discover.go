@@ -24,7 +24,7 @@ func discoverCommand() *cli.Command {
 			&cli.StringFlag{Name: "lid", Usage: "ask only the port with LID `N`, in decimal or in hex after 0x"},
 			&cli.StringSliceFlag{Name: "gid", Usage: "ask only the port with this `GID`: an IPv6 address or 32 hex digits; may be repeated"},
 			&cli.BoolFlag{Name: "login-strings", Usage: "print only the login strings, as ibsrpdm -c does"},
-			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
+			jsonFlag(),
 			&cli.BoolFlag{Name: "connect", Usage: "log the kernel's initiator in by each path that it has no session on"},
 		},
 		Before: noArguments,

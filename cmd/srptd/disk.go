@@ -2,10 +2,8 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/urfave/cli/v2"
 
@@ -112,7 +110,7 @@ func listDisks(c *cli.Context) error {
 	for _, d := range list.Disks {
 		var hosts []string
 		for _, m := range d.LUNs {
-			hosts = append(hosts, fmt.Sprintf("%s:%d%s", m.Host, m.LUN, pickText(m.ReadOnly, " (read-only)", "")))
+			hosts = append(hosts, fmt.Sprintf("%s:%d%s", m.Host, m.LUN, readOnlyMark(m.ReadOnly)))
 		}
 		ready := pickText(d.Ready, "yes", "no")
 		if d.Owner != nil && *d.Owner != 0 {
@@ -121,12 +119,5 @@ func listDisks(c *cli.Context) error {
 		t.add(d.Name, pickText(d.Path != "", d.Path, d.Type), pickText(d.Size > 0, config.FormatSize(d.Size), ""), d.BlockSize,
 			pickText(list.Running, ready, ""), d.WWID, strings.Join(hosts, ", "))
 	}
-	return printList(c.App.Writer, t)
-}
-
-// printList prints a table that stands alone.
-func printList(w io.Writer, t table) error {
-	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(out, strings.Join(append([]string{t.header}, t.rows...), "\n"))
-	return out.Flush()
+	return t.printAlone(c.App.Writer)
 }

@@ -2,11 +2,9 @@ package main
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
 )
 
@@ -22,7 +20,7 @@ func evictCommand() *cli.Command {
 		Flags: []cli.Flag{
 			daemonFlag(),
 			&cli.StringFlag{Name: "target", Usage: "end only its sessions with the target `NAME`"},
-			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
+			jsonFlag(),
 		},
 		Action: evict,
 	}
@@ -32,11 +30,11 @@ func evict(c *cli.Context) error {
 	if c.NArg() != 1 {
 		return usageErrorf("give one HOST: an initiator block's name, an IP address or a port GUID")
 	}
-	client, err := control.Find(c.Context, c.String("config"))
+	client, err := findDaemon(c)
 	if err != nil {
 		return err
 	}
-	result, err := client.Evict(c.Context, control.Evict{Host: config.NormalName(c.Args().First()), Target: config.NormalName(c.String("target"))})
+	result, err := client.Evict(c.Context, control.Evict{Host: nameArgument(c, 0), Target: targetOf(c)})
 	if err != nil {
 		return err
 	}
@@ -50,6 +48,5 @@ func evict(c *cli.Context) error {
 	if !result.Changed {
 		lines = []string{"it has no session"}
 	}
-	_, err = fmt.Fprintln(c.App.Writer, strings.Join(lines, "\n"))
-	return err
+	return printLines(c.App.Writer, lines)
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
-	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
 	"github.com/srptd/srptd/internal/procgroup"
 )
@@ -46,12 +45,9 @@ func freeze(c *cli.Context) error {
 	if dashes < 1 || dashes == len(args)-1 {
 		return usageErrorf("give the disks, then --, then the command")
 	}
-	request := control.Freeze{Timeout: c.Duration("timeout")}
+	request := control.Freeze{Disks: normalNames(args[:dashes]), Timeout: c.Duration("timeout")}
 	if request.Timeout <= 0 || request.Timeout > maxFreezeTimeout {
 		return usageErrorf("--timeout must be above 0s and at most %v", maxFreezeTimeout)
-	}
-	for _, name := range args[:dashes] {
-		request.Disks = append(request.Disks, config.NormalName(name))
 	}
 	command := exec.Command(args[dashes+1], args[dashes+2:]...)
 	if command.Err != nil {
@@ -61,7 +57,7 @@ func freeze(c *cli.Context) error {
 	if _, err := unix.IoctlGetTermios(unix.Stdin, unix.TCGETS); err != nil { // reading a terminal would stop a background group
 		command.Stdin = os.Stdin
 	}
-	client, err := control.Find(c.Context, c.String("config"))
+	client, err := findDaemon(c)
 	if err != nil {
 		return err
 	}

@@ -91,10 +91,10 @@ func listHosts(c *cli.Context) error {
 	for _, h := range list.Hosts {
 		var luns []string
 		for _, m := range h.LUNs {
-			luns = append(luns, fmt.Sprintf("%d:%s%s", m.LUN, m.Disk, pickText(m.ReadOnly, " (read-only)", "")))
+			luns = append(luns, fmt.Sprintf("%d:%s%s", m.LUN, m.Disk, readOnlyMark(m.ReadOnly)))
 		}
 		matches := pickText(h.Any, "any", strings.Join(slices.Concat(h.GUIDs, h.Addresses, h.PortIDs), ", "))
 		t.add(h.Name, h.Target, matches, pickText(list.Running, strconv.Itoa(h.Sessions), ""), strings.Join(luns, ", "))
 	}
-	return printList(c.App.Writer, t)
+	return t.printAlone(c.App.Writer)
 }

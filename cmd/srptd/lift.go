@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -27,8 +26,8 @@ func liftCommand() *cli.Command {
 			&cli.StringFlag{Name: "host", Usage: "only those of `HOST`: an initiator block's name, an IP address or a port GUID"},
 			&cli.StringFlag{Name: "kind", Usage: "only those of this `KIND`"},
 			&cli.BoolFlag{Name: "forget", Usage: "also forget all the disks of HOST's paths that are not logged in; HOST must be an address or GUID"},
-			&cli.BoolFlag{Name: "dry-run", Usage: "change nothing, and only print"},
-			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
+			dryRunFlag(),
+			jsonFlag(),
 		},
 		Action: lift,
 	}
@@ -36,7 +35,7 @@ func liftCommand() *cli.Command {
 
 func liftRequest(c *cli.Context) (control.Lift, error) {
 	request := control.Lift{
-		Disk: config.NormalName(c.Args().First()), Host: config.NormalName(c.String("host")), Kind: c.String("kind"),
+		Disk: nameArgument(c, 0), Host: config.NormalName(c.String("host")), Kind: c.String("kind"),
 		Forget: c.Bool("forget"), DryRun: c.Bool("dry-run"),
 	}
 	_, isPeer := config.PeerText(request.Host)
@@ -58,7 +57,7 @@ func lift(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	client, err := control.Find(c.Context, c.String("config"))
+	client, err := findDaemon(c)
 	if err != nil {
 		return err
 	}
@@ -87,8 +86,7 @@ func lift(c *cli.Context) error {
 	} else if request.DryRun {
 		lines = append(lines, "dry run: nothing was lifted")
 	}
-	_, err = fmt.Fprintln(c.App.Writer, strings.Join(lines, "\n"))
-	return err
+	return printLines(c.App.Writer, lines)
 }
 
 func holdTable(s control.Status) table {

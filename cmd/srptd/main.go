@@ -109,7 +109,7 @@ func newApp() *cli.App {
 // groupHelp lists a command's own commands, which the library's template does not after "srptd help".
 var groupHelp = strings.Replace(cli.SubcommandHelpTemplate, "visibleCommandCategoryTemplate", "visibleCommandTemplate", 1)
 
-// setUp gives commands, and theirs in turn, what all have in common.
+// setUp gives commands and their subcommands the settings that all share.
 func setUp(commands []*cli.Command) {
 	for _, command := range commands {
 		if len(command.Subcommands) > 0 {

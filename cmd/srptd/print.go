@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 )
 
@@ -62,3 +63,20 @@ func pickText(condition bool, yes, no string) string {
 	}
 	return no
 }
+
+// printAlone is print for a table that is the whole output: it has no gap above it, and always its header.
+func (t table) printAlone(w io.Writer) error {
+	out := inColumns(w)
+	_, _ = fmt.Fprintln(out, strings.Join(append([]string{t.header}, t.rows...), "\n"))
+	return out.Flush()
+}
+
+// inColumns aligns tab-separated cells once it is flushed.
+func inColumns(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+func printLines(w io.Writer, lines []string) error {
+	_, err := fmt.Fprintln(w, strings.Join(lines, "\n"))
+	return err
+}
+
+func readOnlyMark(readOnly bool) string { return pickText(readOnly, " (read-only)", "") }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"text/tabwriter"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -94,7 +93,7 @@ func (p *probed) fill(ctx context.Context) error {
 }
 
 func printProbed(w io.Writer, results []probed) error {
-	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	out := inColumns(w)
 	gap := ""
 	for _, p := range results {
 		if p.Error != "" {

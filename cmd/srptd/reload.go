@@ -1,9 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"strings"
-
 	"github.com/urfave/cli/v2"
 
 	"github.com/srptd/srptd/internal/control"
@@ -19,7 +16,7 @@ func reloadCommand() *cli.Command {
 		Flags: []cli.Flag{
 			daemonFlag(),
 			&cli.BoolFlag{Name: "dry-run", Usage: "only print what would change"},
-			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
+			jsonFlag(),
 		},
 		Before: noArguments,
 		Action: reload,
@@ -36,7 +33,7 @@ type reloaded struct {
 
 func reload(c *cli.Context) error {
 	request := control.Reload{DryRun: c.Bool("dry-run")}
-	client, err := control.Find(c.Context, c.String("config"))
+	client, err := findDaemon(c)
 	if err != nil {
 		return err
 	}
@@ -54,6 +51,5 @@ func reload(c *cli.Context) error {
 	} else if request.DryRun {
 		lines = append(lines, "dry run: nothing was applied")
 	}
-	_, err = fmt.Fprintln(c.App.Writer, strings.Join(lines, "\n"))
-	return err
+	return printLines(c.App.Writer, lines)
 }

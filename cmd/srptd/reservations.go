@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"text/tabwriter"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
 )
 
@@ -24,7 +22,7 @@ func reservationsCommand() *cli.Command {
 		Flags: []cli.Flag{
 			daemonFlag(),
 			&cli.BoolFlag{Name: "clear", Usage: "drop every key and the persistent reservation"},
-			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
+			jsonFlag(),
 		},
 		Before: needsArguments,
 		Action: reservations,
@@ -32,11 +30,11 @@ func reservationsCommand() *cli.Command {
 }
 
 func reservations(c *cli.Context) error {
-	client, err := control.Find(c.Context, c.String("config"))
+	client, err := findDaemon(c)
 	if err != nil {
 		return err
 	}
-	result, err := client.Reservations(c.Context, control.ReservationsQuery{Disk: config.NormalName(c.Args().First()), Clear: c.Bool("clear")})
+	result, err := client.Reservations(c.Context, control.ReservationsQuery{Disk: nameArgument(c, 0), Clear: c.Bool("clear")})
 	if err != nil {
 		return err
 	}
@@ -47,7 +45,7 @@ func reservations(c *cli.Context) error {
 }
 
 func printReservations(w io.Writer, r control.Reservations) error {
-	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	out := inColumns(w)
 	_, _ = fmt.Fprintf(out, "Persistent reservation: %s\n", cmp.Or(r.TypeName, "none"))
 	if by := r.ReservedBy; by != nil {
 		_, _ = fmt.Fprintf(out, "Reserved with RESERVE by host %q (%s); srptd evict ends that\n", by.Host, by.Peer)

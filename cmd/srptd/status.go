@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -42,7 +41,7 @@ func showStatus(c *cli.Context) error {
 }
 
 func daemonStatus(c *cli.Context) (control.Status, error) {
-	client, err := control.Find(c.Context, c.String("config"))
+	client, err := findDaemon(c)
 	if err != nil {
 		return control.Status{}, err
 	}
@@ -50,7 +49,7 @@ func daemonStatus(c *cli.Context) (control.Status, error) {
 }
 
 func printStatus(w io.Writer, s control.Status) error {
-	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	out := inColumns(w)
 	_, _ = fmt.Fprintf(out, "srptd %s, process %d, running from %s since %s\n",
 		s.Version, s.PID, cmp.Or(s.ConfigFile, "the command line"), localTime(s.Started))
 	if s.ConfigDiffers {
@@ -109,7 +108,7 @@ func accessTable(s control.Status) table {
 		for _, initiator := range target.Initiators {
 			var luns []string
 			for _, lun := range initiator.LUNs {
-				luns = append(luns, fmt.Sprintf("%d=%s%s", lun.LUN, lun.Disk, pickText(lun.ReadOnly, " (read-only)", "")))
+				luns = append(luns, fmt.Sprintf("%d=%s%s", lun.LUN, lun.Disk, readOnlyMark(lun.ReadOnly)))
 			}
 			t.add(target.Name, initiator.Name, strings.Join(luns, ", "))
 		}

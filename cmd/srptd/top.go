@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"text/tabwriter"
 	"time"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/srptd/srptd/internal/config"
-	"github.com/srptd/srptd/internal/control"
 )
 
 const minTopInterval = 10 * time.Millisecond
@@ -42,7 +40,7 @@ func top(c *cli.Context) error {
 	if interval < minTopInterval {
 		return usageErrorf("--interval must be at least %v", minTopInterval)
 	}
-	client, err := control.Find(c.Context, c.String("config"))
+	client, err := findDaemon(c)
 	if err != nil {
 		return err
 	}
@@ -102,7 +100,7 @@ func printActivity(w io.Writer, a activity, screenRows int) error {
 		disks.rows = disks.rows[:min(len(disks.rows), room-max(len(hosts.rows), 1))]
 	}
 	fmt.Fprintf(&frame, "%s, %s, %s\n", localTime(a.Time), countOf(len(a.Disks), "disk"), countOf(len(a.Hosts), "host"))
-	out := tabwriter.NewWriter(&frame, 0, 0, 2, ' ', 0)
+	out := inColumns(&frame)
 	disks.print(out)
 	hosts.print(out)
 	_ = out.Flush() // to memory

@@ -4,10 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/urfave/cli/v2"
-
-	"github.com/srptd/srptd/internal/config"
 )
 
 // usageError makes the exit status 2.
@@ -37,21 +36,6 @@ func noArguments(c *cli.Context) error {
 		return usageErrorf("%s takes no argument, but got %q", c.Command.Name, c.Args().First())
 	}
 	return nil
-}
-
-// configFlag is for a command that reads the file.
-func configFlag() cli.Flag {
-	return &cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "read the configuration from `FILE`", DefaultText: config.DefaultFile, TakesFile: true}
-}
-
-// daemonFlag is for a command that talks to a daemon. Give its value to control.Find.
-func daemonFlag() cli.Flag {
-	return &cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "use the daemon that runs from `FILE`", DefaultText: "the daemon that you started", TakesFile: true}
-}
-
-// ignoredConfigFlag is for a command that needs neither, so that a script can give -c to every command.
-func ignoredConfigFlag() cli.Flag {
-	return &cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "ignored, since this command needs no configuration `FILE`", TakesFile: true}
 }
 
 // commandIn returns the command that a line names, if any, and how many words name it, counting the program.
@@ -108,4 +92,18 @@ func takesValue(command *cli.Command, name string) bool {
 		described, ok := flag.(cli.DocGenerationFlag)
 		return ok && described.TakesValue() && slices.Contains(flag.Names(), name)
 	})
+}
+
+// needsArguments checks a command line against the command's ArgsUsage.
+func needsArguments(c *cli.Context) error {
+	wanted := strings.Fields(c.Command.ArgsUsage)
+	if c.NArg() != len(wanted) {
+		return usageErrorf("%s takes %s, but got %q", c.Command.HelpName, strings.Join(wanted, " and "), c.Args().Slice())
+	}
+	for i, arg := range c.Args().Slice() {
+		if strings.TrimSpace(arg) == "" || wanted[i] != "FILE" && !utf8.ValidString(arg) {
+			return usageErrorf("%s cannot be %q", wanted[i], arg)
+		}
+	}
+	return nil
 }

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/control"
+)
+
+// stateStopped stands for the ALUA state of a disk when no daemon runs.
+const stateStopped = "stopped"
+
+func aluaCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "alua",
+		Usage:     "show the state of disks that have failover",
+		UsageText: "srptd alua [-c FILE] [--json] [DISK...]",
+		Description: "Prints a line for each disk: active, standby, transitioning, unavailable, or stopped if no daemon runs; then its name.\n\n" +
+			"Example: srptd alua vm1",
+		Flags:  []cli.Flag{daemonFlag(), jsonFlag()},
+		Action: showALUA,
+	}
+}
+
+func showALUA(c *cli.Context) error {
+	states, err := aluaStates(c)
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		return writeJSON(c.App.Writer, map[string][]control.ALUAState{"disks": states})
+	}
+	return printStates(c, states)
+}
+
+func aluaStates(c *cli.Context) ([]control.ALUAState, error) {
+	client, err := findDaemon(c)
+	if errors.Is(err, control.ErrNotRunning) {
+		disks, err := failoverDisksInFile(c)
+		return stopped(disks), err
+	} else if err != nil {
+		return nil, err
+	}
+	status, err := client.Status(c.Context)
+	if err != nil {
+		return nil, err
+	}
+	states := []control.ALUAState{}
+	for _, d := range status.Disks {
+		if d.ALUAState != "" {
+			states = append(states, control.ALUAState{Name: d.Name, State: d.ALUAState})
+		}
+	}
+	return named(states, normalNames(c.Args().Slice()), func(s control.ALUAState) string { return s.Name })
+}
+
+// failoverDisksInFile returns the named ones, or with no names all.
+func failoverDisksInFile(c *cli.Context) ([]config.Disk, error) {
+	file, err := config.Load(cmp.Or(c.String("config"), config.DefaultFile))
+	if err != nil {
+		return nil, err
+	}
+	disks := slices.DeleteFunc(file.Disks, func(d config.Disk) bool { return !d.Failover && d.Type != config.RBD })
+	return named(disks, normalNames(c.Args().Slice()), func(d config.Disk) string { return d.Name })
+}
+
+func named[T any](all []T, names []string, nameOf func(T) string) (chosen []T, err error) {
+	if len(names) == 0 {
+		return all, nil
+	}
+	for _, name := range names {
+		i := slices.IndexFunc(all, func(item T) bool { return nameOf(item) == name })
+		if i < 0 {
+			return nil, fmt.Errorf("there is no disk %q with failover = true", name)
+		}
+		chosen = append(chosen, all[i])
+	}
+	return chosen, nil
+}
+
+func stopped(disks []config.Disk) []control.ALUAState {
+	states := []control.ALUAState{}
+	for _, d := range disks {
+		states = append(states, control.ALUAState{Name: d.Name, State: stateStopped})
+	}
+	return states
+}
+
+func printStates(c *cli.Context, states []control.ALUAState) error {
+	for _, s := range states {
+		if _, err := fmt.Fprintln(c.App.Writer, s.State, s.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/control"
+)
+
+// configFlag is for a command that reads the file.
+func configFlag() cli.Flag {
+	return &cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "read the configuration from `FILE`", DefaultText: config.DefaultFile, TakesFile: true}
+}
+
+// daemonFlag is for a command that talks to a daemon. It goes with findDaemon.
+func daemonFlag() cli.Flag {
+	return &cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "use the daemon that runs from `FILE`", DefaultText: "the daemon that you started", TakesFile: true}
+}
+
+func findDaemon(c *cli.Context) (control.Client, error) {
+	return control.Find(c.Context, c.String("config"))
+}
+
+// ignoredConfigFlag is for a command that uses no file and no daemon, so that a script can give -c to every command.
+func ignoredConfigFlag() cli.Flag {
+	return &cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "ignored, since this command needs no configuration `FILE`", TakesFile: true}
+}
+
+func jsonFlag() cli.Flag { return &cli.BoolFlag{Name: "json", Usage: "print JSON"} }
+
+func dryRunFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "dry-run", Usage: "change nothing, and only print"}
+}
+
+func targetOf(c *cli.Context) string { return config.NormalName(c.String("target")) }
+
+// nameArgument spells a name as the configuration does.
+func nameArgument(c *cli.Context, position int) string {
+	return config.NormalName(c.Args().Get(position))
+}
+
+func normalNames(typed []string) (names []string) {
+	for _, name := range typed {
+		names = append(names, config.NormalName(name))
+	}
+	return names
+}
