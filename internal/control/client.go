@@ -9,23 +9,9 @@ import (
 	"time"
 )
 
-const statusTimeout, reloadTimeout = 30 * time.Second, 2 * time.Minute
-
 // Client asks the daemon at Socket.
 type Client struct {
 	Socket string
-}
-
-// Status returns what the daemon is doing now.
-func (c Client) Status(ctx context.Context) (Status, error) {
-	r, err := c.call(ctx, statusTimeout, request{Command: commandStatus})
-	return r.Status, err
-}
-
-// Reload has the daemon apply its file. If the daemon refuses, nothing has changed.
-func (c Client) Reload(ctx context.Context, options Reload) (Reloaded, error) {
-	r, err := c.call(ctx, reloadTimeout, request{Command: commandReload, Reload: options})
-	return r.Reloaded, err
 }
 
 // ErrNoAnswer means that the daemon may or may not have done what it was asked.

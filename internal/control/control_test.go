@@ -143,7 +143,7 @@ func TestFindTriesEachUsualSocket(t *testing.T) {
 	}
 }
 
-func answerText(request string) reply {
+func answerText(request string) (reply, error) {
 	client, server := net.Pipe()
 	defer func() { _ = server.Close() }()
 	go func() {
@@ -160,8 +160,8 @@ func TestBadRequests(t *testing.T) {
 		`{"version":1,"command":"halt"}`:                     `no command "halt"`,
 		`{"file":"` + strings.Repeat("x", maxRequest) + `"}`: "at most 8388608 bytes",
 	} {
-		if got := answerText(request).Error; !strings.Contains(got, want) {
-			t.Errorf("got %q, want %q", got, want)
+		if _, err := answerText(request); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }
@@ -171,7 +171,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add(`{"version":1,"command":"status"}`)
 	f.Add(`{"version":1,"command":"freeze","freeze":{"disks":["a"],"timeout_ns":1}}`)
 	f.Fuzz(func(t *testing.T, request string) {
-		if r := answerText(request); r.Error == "" && r.Status.PID == 0 && r.Reloaded.Changes == nil {
+		if r, err := answerText(request); err == nil && r.Status.PID == 0 && r.Reloaded.Changes == nil {
 			t.Fatal("neither an answer nor an error")
 		}
 	})

@@ -38,7 +38,7 @@ func (c Client) Freeze(ctx context.Context, f Freeze, snapshot func(context.Cont
 	const unlimited = math.MaxInt64 // while no host writes
 	var snapshotErr error
 	r, err := c.converse(ctx, unlimited, request{Command: commandFreeze, Freeze: f}, func(conn *net.UnixConn, replies *json.Decoder) (reply, error) {
-		// This is only for a daemon that has been stopped. One that runs waits for storage at most twice for each reply.
+		// This limit is for a daemon that is suspended. One that runs waits for storage at most twice before each reply.
 		expectReply := func() *time.Timer {
 			return time.AfterFunc(2*f.Timeout+statusTimeout, func() { _ = conn.SetDeadline(time.Now()) })
 		}
@@ -73,7 +73,7 @@ func (c Client) Freeze(ctx context.Context, f Freeze, snapshot func(context.Cont
 	return err
 }
 
-func answerFreeze(d Daemon, f Freeze, conn net.Conn) reply {
+func answerFreeze(d Daemon, f Freeze, conn net.Conn) error {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	finished := make(chan struct{})
@@ -86,13 +86,9 @@ func answerFreeze(d Daemon, f Freeze, conn net.Conn) reply {
 			close(finished)
 		}
 	}()
-	err := d.Freeze(ctx, f, func() <-chan struct{} {
+	return d.Freeze(ctx, f, func() <-chan struct{} {
 		_ = conn.SetWriteDeadline(time.Now().Add(clientTimeout))
 		_ = json.NewEncoder(conn).Encode(reply{Prepared: true}) // if the client has gone, reading says so
 		return finished
 	})
-	if err != nil {
-		return reply{Error: err.Error()}
-	}
-	return reply{Held: true}
 }

@@ -1,11 +1,8 @@
 package control
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -22,20 +19,6 @@ const (
 	clientTimeout = 10 * time.Second   // to send a request, or to take a reply
 	acceptPause   = 100 * time.Millisecond
 )
-
-// Daemon answers requests, several at a time.
-type Daemon interface {
-	Status() Status
-	Reload(Reload) (Reloaded, error)
-	Lift(Lift) (Lifted, error)
-	Evict(Evict) (Evicted, error)
-	Move(Move) (Moved, error)
-	Reservations(ReservationsQuery) (Reservations, error)
-	// Freeze calls atRest, at most once, when the snapshot may be taken. It thaws once that has finished, or ctx has ended.
-	Freeze(ctx context.Context, f Freeze, atRest func() (finished <-chan struct{})) error
-	// Apply calls awaitInstall, at most once, when it is ready to commit.
-	Apply(a Apply, awaitInstall func()) (Reloaded, error)
-}
 
 // Server owns a control socket.
 type Server struct {
@@ -118,65 +101,8 @@ func (s *Server) Serve(d Daemon) {
 			time.Sleep(acceptPause) // out of descriptors
 			continue
 		}
-		go func() {
-			defer func() { _ = conn.Close() }()
-			_ = conn.SetReadDeadline(time.Now().Add(clientTimeout))
-			r := answer(d, conn)
-			_ = conn.SetWriteDeadline(time.Now().Add(clientTimeout))
-			_ = json.NewEncoder(conn).Encode(r)
-		}()
+		go handle(d, conn)
 	}
-}
-
-func answer(d Daemon, conn net.Conn) reply {
-	var r request
-	switch err := json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&r); {
-	case err != nil:
-		return reply{Error: fmt.Sprintf("a request is a JSON object of at most %d bytes: %v", maxRequest, err)}
-	case r.Version != version:
-		return reply{Error: fmt.Sprintf("the daemon speaks control protocol %d, not %d: restart it to finish the upgrade", version, r.Version)}
-	case r.Command == commandStatus:
-		return reply{Status: d.Status()}
-	case r.Command == commandApply:
-		reloaded, err := d.Apply(r.Apply, func() { awaitInstall(conn) })
-		if err != nil {
-			return reply{Error: err.Error()}
-		}
-		return reply{Reloaded: reloaded}
-	case r.Command == commandLift:
-		lifted, err := d.Lift(r.Lift)
-		if err != nil {
-			return reply{Error: err.Error()}
-		}
-		return reply{Lifted: lifted}
-	case r.Command == commandEvict:
-		evicted, err := d.Evict(r.Evict)
-		if err != nil {
-			return reply{Error: err.Error()}
-		}
-		return reply{Evicted: evicted}
-	case r.Command == commandMove:
-		moved, err := d.Move(r.Move)
-		if err != nil {
-			return reply{Error: err.Error()}
-		}
-		return reply{Moved: moved}
-	case r.Command == commandReservations:
-		reservations, err := d.Reservations(r.Reservations)
-		if err != nil {
-			return reply{Error: err.Error()}
-		}
-		return reply{Reservations: reservations}
-	case r.Command == commandFreeze:
-		return answerFreeze(d, r.Freeze, conn)
-	case r.Command == commandReload:
-		reloaded, err := d.Reload(r.Reload)
-		if err != nil {
-			return reply{Error: err.Error()}
-		}
-		return reply{Reloaded: reloaded}
-	}
-	return reply{Error: fmt.Sprintf("the daemon has no command %q", r.Command)}
 }
 
 // Close removes the socket. The lock file stays, since removing it would let two daemons lock two files.

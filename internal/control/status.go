@@ -1,11 +1,11 @@
-// Package control is the protocol between a daemon and the commands that ask things of it:
-// one JSON request and one JSON reply per connection, over a Unix socket.
 package control
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
-// version rises only if an existing field changes its meaning.
-const version = 1
+const commandStatus, statusTimeout = "status", 30 * time.Second
 
 // Status is what `srptd status --json` prints. No list is ever null.
 type Status struct {
@@ -153,39 +153,8 @@ type Refusal struct {
 	Detail string    `json:"detail"`
 }
 
-// Reload asks a daemon to read its file again.
-type Reload struct {
-	DryRun bool `json:"dry_run,omitempty"`
-}
-
-// Reloaded says what a reload did, or in a dry run would do.
-type Reloaded struct {
-	Changes  []string `json:"changes"`
-	Warnings []string `json:"warnings"`
-}
-
-const commandStatus, commandReload = "status", "reload"
-
-type request struct {
-	Version int    `json:"version"`
-	Command string `json:"command"`
-	Reload
-	Apply        Apply             `json:"apply,omitzero"`
-	Lift         Lift              `json:"lift,omitzero"`
-	Evict        Evict             `json:"evict,omitzero"`
-	Freeze       Freeze            `json:"freeze,omitzero"`
-	Reservations ReservationsQuery `json:"reservations,omitzero"`
-	Move         Move              `json:"move,omitzero"`
-}
-
-type reply struct {
-	Error        string       `json:"error,omitempty"`
-	Status       Status       `json:"status,omitzero"`
-	Reloaded     Reloaded     `json:"reloaded,omitzero"`
-	Lifted       Lifted       `json:"lifted,omitzero"`
-	Evicted      Evicted      `json:"evicted,omitzero"`
-	Moved        Moved        `json:"moved,omitzero"`
-	Reservations Reservations `json:"reservations,omitzero"`
-	Held         bool         `json:"held,omitempty"`     // a freeze had no break
-	Prepared     bool         `json:"prepared,omitempty"` // the final reply to an apply or a freeze is still to come
+// Status returns what the daemon is doing now.
+func (c Client) Status(ctx context.Context) (Status, error) {
+	r, err := c.call(ctx, statusTimeout, request{Command: commandStatus})
+	return r.Status, err
 }

@@ -1,0 +1,68 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"time"
+)
+
+// Daemon answers requests, several at a time.
+type Daemon interface {
+	Status() Status
+	Reload(Reload) (Reloaded, error)
+	Lift(Lift) (Lifted, error)
+	Evict(Evict) (Evicted, error)
+	Move(Move) (Moved, error)
+	Reservations(ReservationsQuery) (Reservations, error)
+	// Freeze calls atRest, at most once, when the snapshot may be taken. It thaws once that has finished, or ctx has ended.
+	Freeze(ctx context.Context, f Freeze, atRest func() (finished <-chan struct{})) error
+	// Apply calls awaitInstall, at most once, when it is ready to commit.
+	Apply(a Apply, awaitInstall func()) (Reloaded, error)
+}
+
+// handle takes a connection's one request, and sends the final reply.
+func handle(d Daemon, conn net.Conn) {
+	defer func() { _ = conn.Close() }()
+	_ = conn.SetReadDeadline(time.Now().Add(clientTimeout))
+	r, err := answer(d, conn)
+	if err != nil {
+		r = reply{Error: err.Error()}
+	}
+	_ = conn.SetWriteDeadline(time.Now().Add(clientTimeout))
+	_ = json.NewEncoder(conn).Encode(r)
+}
+
+func answer(d Daemon, conn net.Conn) (r reply, err error) {
+	var q request
+	if err := json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&q); err != nil {
+		return r, fmt.Errorf("a request is a JSON object of at most %d bytes: %w", maxRequest, err)
+	}
+	if q.Version != version {
+		return r, fmt.Errorf("the daemon speaks control protocol %d, not %d: restart it to finish the upgrade", version, q.Version)
+	}
+	switch q.Command {
+	case commandStatus:
+		r.Status = d.Status()
+	case commandReload:
+		r.Reloaded, err = d.Reload(q.Reload)
+	case commandApply:
+		r.Reloaded, err = d.Apply(q.Apply, func() { awaitInstall(conn) })
+	case commandLift:
+		r.Lifted, err = d.Lift(q.Lift)
+	case commandEvict:
+		r.Evicted, err = d.Evict(q.Evict)
+	case commandMove:
+		r.Moved, err = d.Move(q.Move)
+	case commandReservations:
+		r.Reservations, err = d.Reservations(q.Reservations)
+	case commandFreeze:
+		err = answerFreeze(d, q.Freeze, conn)
+		r.Held = err == nil
+	default:
+		err = fmt.Errorf("the daemon has no command %q", q.Command)
+	}
+	return r, err
+}

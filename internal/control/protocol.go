@@ -1,0 +1,30 @@
+// Package control is the protocol between a daemon and the commands that ask things of it, in JSON over a Unix socket.
+// A connection carries one request and its reply. Only an apply and a freeze have a step in between.
+package control
+
+// version rises only if an existing field changes its meaning.
+const version = 1
+
+type request struct {
+	Version int    `json:"version"`
+	Command string `json:"command"`
+	Reload
+	Apply        Apply             `json:"apply,omitzero"`
+	Lift         Lift              `json:"lift,omitzero"`
+	Evict        Evict             `json:"evict,omitzero"`
+	Freeze       Freeze            `json:"freeze,omitzero"`
+	Reservations ReservationsQuery `json:"reservations,omitzero"`
+	Move         Move              `json:"move,omitzero"`
+}
+
+type reply struct {
+	Error        string       `json:"error,omitempty"`
+	Status       Status       `json:"status,omitzero"`
+	Reloaded     Reloaded     `json:"reloaded,omitzero"`
+	Lifted       Lifted       `json:"lifted,omitzero"`
+	Evicted      Evicted      `json:"evicted,omitzero"`
+	Moved        Moved        `json:"moved,omitzero"`
+	Reservations Reservations `json:"reservations,omitzero"`
+	Held         bool         `json:"held,omitempty"`     // a freeze had no break
+	Prepared     bool         `json:"prepared,omitempty"` // the final reply to an apply or a freeze is still to come
+}
