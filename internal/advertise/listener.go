@@ -9,6 +9,7 @@ import (
 )
 
 // A listener's service ID is its port number within one of the RDMA CM's port spaces.
+// On InfiniBand, that is the one range where userspace can listen.
 const (
 	ibPortSpace  = 0x013f0000
 	tcpPortSpace = 0x01060000
@@ -31,7 +32,8 @@ func (l Listener) check() error {
 	return nil
 }
 
-func (l Listener) serviceID() uint64 {
+// ServiceID is what a login through l names.
+func (l Listener) ServiceID() uint64 {
 	if l.Address.IsValid() {
 		return tcpPortSpace | uint64(l.Address.Port())
 	}

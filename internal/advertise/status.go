@@ -45,7 +45,7 @@ func (a *Advertiser) Ports() []Port {
 		}
 		listeners := a.listenersOn(p)
 		for _, l := range listeners {
-			port.ServiceIDs = append(port.ServiceIDs, l.serviceID())
+			port.ServiceIDs = append(port.ServiceIDs, l.ServiceID())
 		}
 		if err := a.problem(p, listeners); err != nil {
 			port.Discoverable, port.Problem = false, err.Error()

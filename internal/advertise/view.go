@@ -45,7 +45,7 @@ func (o *offer) controllers(p ibport.Port, v viewpoint) (all []ioc.Controller) {
 				t.Ties.Allow(rdma.Entrance{Listener: l.name(), Device: p.Device, Port: p.Number, PKey: v.partition})
 		})
 		if first >= 0 {
-			all = append(all, t.controller(o.limits, o.listeners[first].serviceID()))
+			all = append(all, t.controller(o.limits, o.listeners[first].ServiceID()))
 		}
 	}
 	return all

@@ -19,7 +19,7 @@ type diskRecord struct {
 	// Creating says that a file has been, or is about to be, created for it.
 	Creating bool `json:"creating,omitempty"`
 
-	save       *save // that has Used
+	save       *save // of the change that set Used
 	returning  bool  // it was opened for a configuration that is not in force yet
 	configured bool
 	writeCache bool
@@ -115,14 +115,12 @@ func (r *Registry) Configure(disks []Disk) {
 // worthSaving is false while no host can have learned anything of the disk, and nothing else is known.
 func (d *diskRecord) worthSaving() bool { return d.Used || d.Incarnation != 0 || d.Retired != 0 }
 
-// Adopt notes disks that hosts used before there was a record. Those that the next Configure lacks are thus retired.
-func (r *Registry) Adopt(naas []string) {
+// Adopt notes a disk that hosts used before there was a record. If the next Configure lacks it, it is retired.
+func (r *Registry) Adopt(naa string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, naa := range naas {
-		if r.disks[naa] == nil {
-			r.disk(naa).incarnation = incarnation{Opened: true, Used: true}
-		}
+	if r.disks[naa] == nil {
+		r.disk(naa).incarnation = incarnation{Opened: true, Used: true}
 	}
 }
 

@@ -129,10 +129,7 @@ type Meaning struct {
 	Disk  string // its last name, if that is still known
 }
 
-// Meanings lists all that is remembered, in no order.
-func (r *Registry) Meanings() []Meaning { return r.contents().meanings() }
-
-// ReadMeanings is Meanings for a program other than the daemon.
+// ReadMeanings lists all that a saved record remembers, in no order. It needs no Registry.
 func ReadMeanings(file Store) ([]Meaning, error) {
 	c, err := load(file)
 	return c.meanings(), err

@@ -266,7 +266,7 @@ func TestAGreedyHostPushesOutOnlyItself(t *testing.T) {
 			r.wantServed(true, Nexus{hostB.Peer, fmt.Sprint(i), hostB.Target}, 1, diskA)
 		}
 		r.crash()
-		if got := len(r.Meanings()); got != 8 {
+		if got := len(r.contents().meanings()); got != 8 {
 			t.Errorf("%d are remembered", got)
 		}
 		r.wantServed(false, hostA, 1, diskB)
@@ -284,9 +284,9 @@ func TestPastTheLimitHostsAreServed(t *testing.T) {
 		}
 	}
 	r.Configure(nil)
-	r.Adopt([]string{diskB})
+	r.Adopt(diskB)
 	r.Configure(nil)
-	if len(r.Meanings()) != 2 || r.disks[diskA] != nil || r.disks[diskB] == nil {
+	if len(r.contents().meanings()) != 2 || r.disks[diskA] != nil || r.disks[diskB] == nil {
 		t.Errorf("the record is %s", r.file.text)
 	}
 	r.wantServed(false, hostA, 0, diskA)

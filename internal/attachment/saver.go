@@ -71,7 +71,7 @@ func (s *saver) request() *save {
 	}
 	if s.next == nil {
 		s.next = &save{done: make(chan struct{})}
-		s.wanted <- struct{}{} // run has taken the last one, since it has taken that save
+		s.wanted <- struct{}{} // never full: run receives from it before it clears next
 	}
 	return s.next
 }
@@ -100,7 +100,7 @@ func (s *saver) run() {
 	}
 }
 
-// followUp logs a change of fortune, and sees that a failed save is tried again.
+// followUp logs when saving begins to fail or works again, and sees that a failed save is tried again.
 func (s *saver) followUp(failedBefore bool, err, errSpare error) {
 	switch {
 	case err == nil && failedBefore:

@@ -1,9 +1,6 @@
 package config
 
-import (
-	"math"
-	"strings"
-)
+import "math"
 
 func parseServerID(text string) (uint8, error) {
 	id, err := integerFrom(1, math.MaxUint8)(text)
@@ -17,7 +14,7 @@ func (c *checker) failover(o origin, d *Disk) {
 		d.WriteCache = false
 	}
 	// A device's page cache can outlive its closing, and would then hide what the other server has written.
-	isDevice := strings.HasPrefix(d.Path, "/dev/") && !strings.HasPrefix(d.Path, "/dev/shm/")
+	isDevice := NamesDevice(d.Path)
 	if isDevice && d.Direct == NotGiven {
 		d.Direct = Yes
 	}

@@ -139,6 +139,11 @@ type Disk struct {
 	EUI                     string // 16, 24 or 32, likewise
 }
 
+// NamesDevice goes by a path's text alone, for where the storage must not be asked.
+func NamesDevice(path string) bool {
+	return strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/")
+}
+
 // Choice is the value of a key that is true, false or left to the storage.
 type Choice int
 

@@ -135,7 +135,8 @@ func (f Flags) addListeners(c *Config) error {
 
 func parseListener(text string) (l Listener, err error) {
 	kind, rest, _ := strings.Cut(text, "://")
-	switch l.Kind = kind; kind {
+	l.Kind = kind
+	switch kind {
 	case RDMA, TCP:
 		l.Address, err = parseAddress(rest)
 		return l, err
@@ -155,9 +156,7 @@ func parseIBListener(query string) (Listener, error) {
 		for _, value := range values {
 			switch key {
 			case "port":
-				var port int
-				port, err = integerFrom(1, 65535)(value)
-				l.ServicePort = uint16(port)
+				l.ServicePort, err = parseServicePort(value)
 			case "device":
 				value, err = parseDevice(value)
 				l.Devices = append(l.Devices, value)

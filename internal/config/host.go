@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/binary"
+	"fmt"
 	"net/netip"
 	"slices"
 )
@@ -9,8 +10,8 @@ import (
 // BlocksFor returns the initiator blocks that may decide for a nexus, which need not be logged in.
 // peer is its IP address or port GUID, as status prints it, and portID is what its login claimed.
 //
-// There can be two, or one twice. Over IPoIB a login has a port GUID beside its address, and the nexus does not keep it.
-// Linux claims that GUID in its port ID, so this tries the address with it and without.
+// Over IPoIB a login has a port GUID beside its address, which the nexus does not keep. Linux claims that GUID in its
+// port ID, so an address is tried without it and then with it. That can give two blocks, or the same one twice.
 func (t Target) BlocksFor(peer string, portID [16]byte) (blocks []Initiator) {
 	claimed := PortID{Ext: binary.BigEndian.Uint64(portID[:]), GUID: binary.BigEndian.Uint64(portID[8:])}
 	var logins []Initiator // each as a block that matches only that login
@@ -27,4 +28,13 @@ func (t Target) BlocksFor(peer string, portID [16]byte) (blocks []Initiator) {
 		}
 	}
 	return blocks
+}
+
+// PeerText spells an IP address or a port GUID as status does. It is false for any other text.
+func PeerText(text string) (string, bool) {
+	if ip, err := netip.ParseAddr(text); err == nil {
+		return ip.Unmap().String(), true
+	}
+	guid, err := ParseGUID(text)
+	return fmt.Sprintf("0x%016x", guid), err == nil
 }

@@ -114,7 +114,8 @@ func (d *fileDecoder) onlyPlainValues() bool {
 	for _, token := range tokens {
 		switch {
 		case token.Type == hclsyntax.TokenOBrace || token.Type == hclsyntax.TokenOBrack:
-			if depth++; depth > maxNesting {
+			depth++
+			if depth > maxNesting {
 				d.errorOn(token.Range.Start.Line, "more than %d brackets are open", maxNesting)
 				return false
 			}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/daemon/disk"
-	"github.com/srptd/srptd/internal/iu"
 	"github.com/srptd/srptd/scsi"
 )
 
@@ -19,7 +18,7 @@ type claim struct {
 	sign  string // completes "the host …"
 }
 
-// claimsOn takes a write as a sign for so long as recently.
+// claimsOn lists a disk's reservations, and the writes that are no older than recently.
 func claimsOn(unit *scsi.Disk, recently time.Duration) (claims []claim) {
 	reservations := unit.Reservations()
 	if reservations.ReservedBy != nil {
@@ -43,10 +42,7 @@ func claimsOn(unit *scsi.Disk, recently time.Duration) (claims []claim) {
 // checkBusy refuses, or warns of, a change that takes a disk from a host that has a claim on it.
 func (d *Daemon) checkBusy(tx *transaction) error {
 	before, after := newAccess(d.state()), newAccess(&tx.next)
-	staying := map[*disk.Disk]bool{}
-	for _, next := range tx.next.disks {
-		staying[next] = true
-	}
+	staying := tx.staying()
 	var losses []string
 	for name, served := range d.state().disks {
 		for _, c := range claimsOn(served.Unit(), d.busyAfterWrite) {
@@ -111,7 +107,7 @@ func (a access) of(nexus scsi.NexusID) map[*disk.Disk]int {
 // blocksFor needs a resolved configuration.
 func blocksFor(c *config.Config, nexus scsi.NexusID) []config.Initiator {
 	for _, t := range c.Targets {
-		if iu.NewPortID(*t.IDExt, t.IOCGUID) == nexus.Port.ID {
+		if portIDOf(t) == nexus.Port.ID {
 			return t.BlocksFor(nexus.Peer, nexus.Initiator)
 		}
 	}

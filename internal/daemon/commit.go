@@ -28,10 +28,7 @@ func (d *Daemon) switchTargets(tx *transaction) error {
 
 // finishDisks does what had to wait until the change was certain. Whatever fails now is only a warning.
 func (d *Daemon) finishDisks(tx *transaction) {
-	staying := map[*disk.Disk]bool{}
-	for _, p := range tx.plans {
-		staying[p.disk] = true
-	}
+	staying := tx.staying()
 	for _, old := range tx.running {
 		if !staying[old.Disk] {
 			d.closing.close(old.Disk)

@@ -14,7 +14,6 @@ import (
 	"github.com/srptd/srptd/internal/advertise"
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
-	"github.com/srptd/srptd/internal/daemon/disk"
 	"github.com/srptd/srptd/internal/daemon/history"
 	"github.com/srptd/srptd/internal/daemon/storage"
 	"github.com/srptd/srptd/internal/volatile"
@@ -89,19 +88,6 @@ func realEnvironment() environment {
 		inspectionWait: time.Second, troubleInterval: 30 * time.Second, stallLimit: 30 * time.Second, lookInterval: time.Second, busyAfterWrite: time.Minute,
 	}
 }
-
-// state is what is being served. It is replaced whole, and never changed.
-type state struct {
-	given     *config.Config // as it was loaded
-	config    *config.Config // resolved
-	disks     map[string]*disk.Disk
-	listeners []listener
-	metrics   *metricsEndpoint
-
-	partlyStored bool // a command that edited several files died before it had stored them all
-}
-
-func (d *Daemon) state() *state { return d.current.Load() }
 
 // Start returns a daemon that accepts logins. Ending ctx abandons the start or a reload; Shutdown is still needed.
 func Start(ctx context.Context, c *config.Config, o Options) (*Daemon, error) {

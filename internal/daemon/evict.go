@@ -11,7 +11,7 @@ import (
 
 // Evict ends a host's sessions. It waits for no reload.
 func (d *Daemon) Evict(request control.Evict) (control.Evicted, error) {
-	isHost, err := hostMatcher(d.state().config, request)
+	isHost, err := hostMatcher(d.state().config, request.Host, request.Target)
 	if err != nil {
 		return control.Evicted{}, err
 	}
@@ -21,22 +21,23 @@ func (d *Daemon) Evict(request control.Evict) (control.Evicted, error) {
 }
 
 // hostMatcher takes the host for an initiator block if one has that name, and otherwise for a peer.
-func hostMatcher(c *config.Config, request control.Evict) (func(srp.Session) bool, error) {
+// An empty target means all.
+func hostMatcher(c *config.Config, host, target string) (func(srp.Session) bool, error) {
 	var targets, blocks []string
 	for _, t := range c.Targets {
 		targets = append(targets, t.Name)
-		if request.Target == "" || request.Target == t.Name {
+		if target == "" || target == t.Name {
 			blocks = append(blocks, convert(t.Initiators, func(i config.Initiator) string { return i.Name })...)
 		}
 	}
-	if request.Target != "" && !slices.Contains(targets, request.Target) {
-		return nil, fmt.Errorf("there is no target %q%s", request.Target, config.Suggestion(request.Target, targets))
+	if target != "" && !slices.Contains(targets, target) {
+		return nil, fmt.Errorf("there is no target %q%s", target, config.Suggestion(target, targets))
 	}
-	if slices.Contains(blocks, request.Host) {
-		return func(s srp.Session) bool { return s.Rule == request.Host }, nil
+	if slices.Contains(blocks, host) {
+		return func(s srp.Session) bool { return s.Rule == host }, nil
 	}
-	if peer, ok := config.PeerText(request.Host); ok {
+	if peer, ok := config.PeerText(host); ok {
 		return func(s srp.Session) bool { return s.Peer == peer }, nil
 	}
-	return nil, fmt.Errorf("%q is no initiator block, IP address or port GUID%s", request.Host, config.Suggestion(request.Host, blocks))
+	return nil, fmt.Errorf("%q is no initiator block, IP address or port GUID%s", host, config.Suggestion(host, blocks))
 }

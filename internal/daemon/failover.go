@@ -3,8 +3,6 @@ package daemon
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
@@ -53,17 +51,17 @@ func (d *Daemon) beginMoves(request control.Move) (moves []*move, err error) {
 	if d.stopping.Err() != nil {
 		return nil, errStopping
 	}
-	disks := d.state().disks
 	for _, name := range request.Disks {
+		served, err := d.state().diskNamed(name)
 		switch {
-		case disks[name] == nil:
-			return nil, fmt.Errorf("there is no disk %q%s", name, config.Suggestion(name, slices.Sorted(maps.Keys(disks))))
-		case disks[name].Config().Unidentified():
-			return nil, fmt.Errorf("disk %q: %w", name, notReady(disks[name].Status()))
-		case !disks[name].Config().Failover:
+		case err != nil:
+			return nil, err
+		case served.Config().Unidentified():
+			return nil, fmt.Errorf("disk %q: %w", name, notReady(served.Status()))
+		case !served.Config().Failover:
 			return nil, fmt.Errorf("disk %q does not have failover = true", name)
 		}
-		moves = append(moves, &move{Disk: disks[name], name: name, before: disks[name].Status()})
+		moves = append(moves, &move{Disk: served, name: name, before: served.Status()})
 	}
 	d.closing.forgetEnded()
 	for _, m := range moves {
@@ -99,7 +97,11 @@ func (d *Daemon) finishMove(m *move, promote bool) (warning error) {
 	if closed := m.call.Ended(); !promote && closed && !m.Config().WriteCache {
 		warning, m.err = m.call.Poll(), nil
 	}
-	if wanted := map[bool]disk.State{true: disk.Ready, false: disk.Standby}[promote]; m.err == nil && m.Status().State != wanted {
+	wanted := disk.Standby
+	if promote {
+		wanted = disk.Ready
+	}
+	if m.err == nil && m.Status().State != wanted {
 		m.err = errors.New("it was changed again meanwhile")
 	}
 	return warning

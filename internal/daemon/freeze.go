@@ -31,8 +31,8 @@ type frozenDisk struct {
 
 func (d *frozenDisk) fail(err error) error { return fmt.Errorf("disk %q: %w", d.name, err) }
 
-// Freeze brings the disks to rest and calls atRest. It thaws them when the channel from that is closed, when ctx ends
-// or when the freeze breaks, and returns nil only if they were at rest until the first. It holds up no reload.
+// Freeze brings the disks to rest and calls atRest. It thaws them when finished is closed, ctx ends or the freeze breaks.
+// It returns nil only if they stayed at rest until finished was closed. It holds up no reload.
 func (d *Daemon) Freeze(ctx context.Context, request control.Freeze, atRest func() (finished <-chan struct{})) error {
 	if len(request.Disks) == 0 || request.Timeout <= 0 {
 		return errors.New("a freeze needs a disk and a time-out")
@@ -49,7 +49,7 @@ func (d *Daemon) Freeze(ctx context.Context, request control.Freeze, atRest func
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(d.stopping, func() { cancel(errors.New("the daemon is stopping")) })()
+	defer context.AfterFunc(d.stopping, func() { cancel(errStopping) })()
 	began := time.Now()
 	err := f.run(ctx, atRest)
 	if took := time.Since(began).Round(time.Millisecond); err != nil {
@@ -61,7 +61,7 @@ func (d *Daemon) Freeze(ctx context.Context, request control.Freeze, atRest func
 }
 
 func (f *freeze) run(ctx context.Context, atRest func() <-chan struct{}) error {
-	// Hosts need not wait while most of the cache is stored, nor for a disk that is hung already.
+	// Flushing before any write is held shortens the hosts' pause, and finds a disk that is hung already.
 	if err := f.settle(ctx); err != nil {
 		return err
 	}

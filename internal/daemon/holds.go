@@ -3,14 +3,11 @@ package daemon
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/srptd/srptd/internal/attachment"
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
-	"github.com/srptd/srptd/internal/daemon/disk"
 	"github.com/srptd/srptd/internal/daemon/history"
-	"github.com/srptd/srptd/internal/iu"
 )
 
 func (d *Daemon) openHistory(given *config.Config) (*history.History, error) {
@@ -37,7 +34,7 @@ func (d *Daemon) recordDisks(all *config.Config, problemOf func(index int) error
 func holdStatuses(c *config.Config, holds []attachment.Hold) []control.Hold {
 	targets := map[string]string{} // by port ID
 	for _, t := range c.Targets {
-		targets[iu.NewPortID(*t.IDExt, t.IOCGUID).String()] = t.Name
+		targets[portIDOf(t).String()] = t.Name
 	}
 	return convert(holds, func(h attachment.Hold) control.Hold {
 		status := control.Hold{Kind: string(h.Kind), Disk: h.Disk, Detail: h.Detail}
@@ -46,99 +43,4 @@ func holdStatuses(c *config.Config, holds []attachment.Hold) []control.Hold {
 		}
 		return status
 	})
-}
-
-// Lift ends holds at the operator's word. A disk whose file was lost is opened again at once.
-func (d *Daemon) Lift(request control.Lift) (control.Lifted, error) {
-	registry, now := d.history.Attachments, d.state()
-	chosen, err := d.holdMatcher(now, request)
-	if err != nil {
-		return control.Lifted{}, err
-	}
-	var absent []attachment.Nexus
-	if peer, _ := config.PeerText(request.Host); request.Forget {
-		absent = slices.DeleteFunc(registry.Absent(), func(n attachment.Nexus) bool { return n.Peer != peer })
-	}
-	holds := slices.DeleteFunc(registry.Holds(), func(h attachment.Hold) bool { return !chosen(h) })
-	if !request.DryRun {
-		holds = registry.Lift(chosen)
-		registry.Forget(absent)
-	}
-	result := control.Lifted{
-		Changed: len(holds)+len(absent) > 0, Holds: holdStatuses(now.config, holds), Forgotten: len(absent),
-		Reloaded: control.Reloaded{Changes: []string{}, Warnings: []string{}},
-	}
-	if request.DryRun {
-		return result, nil
-	}
-	for _, h := range holds {
-		d.log.Warn("the operator lifted a hold", "kind", h.Kind, "disk", h.Disk, "peer", h.Nexus.Peer, "detail", h.Detail)
-	}
-	if len(absent) > 0 {
-		d.log.Warn("the operator had a host's disks forgotten", "peer", absent[0].Peer, "paths", len(absent))
-	}
-	return result, d.createLostFiles(holds, &result.Reloaded)
-}
-
-// createLostFiles applies the running configuration again, if that is what a lifted hold was in the way of.
-func (d *Daemon) createLostFiles(lifted []attachment.Hold, result *control.Reloaded) error {
-	waiting := false
-	for _, h := range lifted {
-		switch held := d.state().disks[h.Disk]; {
-		case h.Kind != attachment.LostFile:
-		case held != nil && held.Status().State == disk.Failed:
-			waiting = true
-		default:
-			result.Warnings = append(result.Warnings, fmt.Sprintf("disk %q gets its blank file when you repeat the change that was refused", h.Disk))
-		}
-	}
-	if !waiting {
-		return nil
-	}
-	reloaded, err := d.reconfigure(change{load: func(running *state) (*config.Config, error) { return running.given, nil }})
-	if err != nil {
-		return fmt.Errorf("the holds are lifted, but no file is created until a reload: %w", err)
-	}
-	result.Changes, result.Warnings = append(result.Changes, reloaded.Changes...), append(result.Warnings, reloaded.Warnings...)
-	return nil
-}
-
-func (d *Daemon) holdMatcher(now *state, request control.Lift) (func(attachment.Hold) bool, error) {
-	if request.Disk == "" && request.Host == "" {
-		return nil, errors.New("name a disk or a host")
-	}
-	// A refused reload may leave a hold on a disk that is not running.
-	names := slices.Concat(
-		convert(now.config.Disks, func(c config.Disk) string { return c.Name }),
-		convert(d.history.Attachments.Holds(), func(h attachment.Hold) string { return h.Disk }))
-	if request.Disk != "" && !slices.Contains(names, request.Disk) {
-		return nil, fmt.Errorf("there is no disk %q%s", request.Disk, config.Suggestion(request.Disk, names))
-	}
-	paths, err := d.pathsOf(now.config, request.Host)
-	if err != nil {
-		return nil, err
-	}
-	return func(h attachment.Hold) bool {
-		return (request.Disk == "" || h.Disk == request.Disk) && (request.Host == "" || paths[h.Nexus]) &&
-			(request.Kind == "" || string(h.Kind) == request.Kind)
-	}, nil
-}
-
-// pathsOf finds the nexuses with which a host is logged in.
-func (d *Daemon) pathsOf(c *config.Config, host string) (map[attachment.Nexus]bool, error) {
-	if host == "" {
-		return nil, nil
-	}
-	isHost, err := hostMatcher(c, control.Evict{Host: host})
-	if err != nil {
-		return nil, err
-	}
-	portIDs, paths := map[string]string{}, map[attachment.Nexus]bool{}
-	for _, t := range c.Targets {
-		portIDs[t.Name] = iu.NewPortID(*t.IDExt, t.IOCGUID).String()
-	}
-	for _, s := range d.srp.Status().Sessions {
-		paths[attachment.Nexus{Peer: s.Peer, Initiator: s.PortID, Target: portIDs[s.Target]}] = isHost(s)
-	}
-	return paths, nil
 }

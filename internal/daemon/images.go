@@ -15,7 +15,7 @@ import (
 	"github.com/srptd/srptd/internal/gateway"
 )
 
-// lookAtImage plans for an RBD disk. One that is unidentified has its problem already, and goes the way of a file that will not open.
+// lookAtImage plans for an RBD disk. One that is unidentified already has p.problem, and is treated as a file that will not open.
 func (p *diskPlan) lookAtImage() {
 	switch old := p.before; {
 	case old == nil || !disk.SameUnit(old.config, p.config):
@@ -91,7 +91,8 @@ func (d *Daemon) countHosts() {
 	}
 }
 
-// tendImages keeps the seats told of hosts, and hosts from seeing a disk unless this gateway may show its identity.
+// tendImages tells each seat how many hosts it has. It also shows hosts a disk once that can be identified,
+// and hides one that another gateway serves under this one's server_id.
 func (d *Daemon) tendImages() {
 	var busy sync.Map // by disk
 	for {

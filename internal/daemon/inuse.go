@@ -8,6 +8,7 @@ import (
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/daemon/disk"
+	"github.com/srptd/srptd/srp"
 )
 
 // checkNotInUse refuses to change the identity or store of a disk under a host.
@@ -55,7 +56,7 @@ var errOnlyChecking = errors.New("only checking")
 func (d *Daemon) usersByDisk() map[string][]string {
 	initiators, users := initiatorsOf(d.state().config), map[string][]string{}
 	for _, s := range d.srp.Status().Sessions {
-		for _, lun := range initiators[ruleName{s.Target, s.Rule}].LUNs {
+		for _, lun := range initiators[srp.RuleName{Target: s.Target, Rule: s.Rule}].LUNs {
 			users[lun.Disk] = append(users[lun.Disk], s.Peer)
 		}
 	}
@@ -66,14 +67,17 @@ func (d *Daemon) usersByDisk() map[string][]string {
 	return users
 }
 
-type ruleName struct{ target, initiator string }
-
-func initiatorsOf(c *config.Config) map[ruleName]config.Initiator {
-	initiators := map[ruleName]config.Initiator{}
+func initiatorsOf(c *config.Config) map[srp.RuleName]config.Initiator {
+	initiators := map[srp.RuleName]config.Initiator{}
 	for _, t := range c.Targets {
 		for _, i := range t.Initiators {
-			initiators[ruleName{t.Name, i.Name}] = i
+			initiators[srp.RuleName{Target: t.Name, Rule: i.Name}] = i
 		}
 	}
 	return initiators
+}
+
+// checkSwitch says why switchTargets would fail if it ran now.
+func (d *Daemon) checkSwitch(tx *transaction) error {
+	return errors.Join(d.checkNotInUse(tx.plans), d.checkTargets(tx))
 }

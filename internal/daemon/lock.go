@@ -14,8 +14,8 @@ import (
 // ErrStateInUse means that another daemon has the state_dir.
 var ErrStateInUse = errors.New("another srptd is using it")
 
-// lockState keeps a second file's disks and targets from getting the identities and reservations of
-// those with the same names. With no file, the names are paths, and the stores' own locks see to that.
+// lockState keeps two daemons from sharing a state_dir, where disks and targets of the same name would get the same
+// identities and reservations. A daemon with no file needs no lock: its disks are named by their paths, and stores lock themselves.
 func lockState(c *config.Config) (unlock func(), err error) {
 	if c.File == "" {
 		return func() {}, nil

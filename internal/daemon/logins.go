@@ -1,12 +1,8 @@
 package daemon
 
 import (
-	"net"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/srptd/srptd/internal/advertise"
 	"github.com/srptd/srptd/internal/config"
@@ -16,9 +12,6 @@ import (
 	"github.com/srptd/srptd/internal/rdma"
 )
 
-// ibServiceBase is the RDMA CM's InfiniBand port space, the one range where userspace can listen.
-const ibServiceBase = 0x00000000013f0000
-
 // route is the part of a login string that all targets share.
 type route struct {
 	listener config.Listener
@@ -26,7 +19,7 @@ type route struct {
 	login.String
 }
 
-// mayReach is true if in doubt, as of an address on IPoIB or iWARP.
+// mayReach goes by the listener alone where the adapter is not known, as for an address on IPoIB or iWARP.
 func (r route) mayReach(t config.Target) bool {
 	if r.listener.Kind == config.RDMA && r.entrance.Device == "" {
 		return t.Ties.AllowListener(r.entrance.Listener)
@@ -79,7 +72,7 @@ func ipRoutes(l config.Listener, roce map[netip.Addr]ibport.Port) (all []route) 
 }
 
 func ibRoutes(l config.Listener, ports []advertise.Port) (all []route) {
-	serviceID := ibServiceBase + uint64(l.ServicePort)
+	serviceID := advertise.Listener{ServicePort: l.ServicePort}.ServiceID()
 	for _, p := range ports {
 		if p.State != "ACTIVE" || !slices.Contains(p.ServiceIDs, serviceID) {
 			continue
@@ -90,58 +83,4 @@ func ibRoutes(l config.Listener, ports []advertise.Port) (all []route) {
 		}
 	}
 	return all
-}
-
-// reachableAt turns a wildcard into the addresses that a host can dial.
-func reachableAt(l config.Listener, roce map[netip.Addr]ibport.Port) []netip.Addr {
-	bound := l.Address.Addr()
-	if !bound.IsUnspecified() {
-		return []netip.Addr{bound}
-	}
-	var all, onAdapters []netip.Addr
-	interfaces, _ := net.Interfaces()
-	for _, i := range interfaces {
-		addresses, _ := i.Addrs()
-		for _, address := range addresses {
-			prefix, err := netip.ParsePrefix(address.String())
-			ip := prefix.Addr()
-			if err != nil || i.Flags&net.FlagUp == 0 || !ip.IsGlobalUnicast() || bound.Is4() && !ip.Is4() {
-				continue
-			}
-			all = append(all, ip)
-			if _, onRoCE := roce[ip]; onRoCE || len(i.HardwareAddr) == ipoibAddressLength {
-				onAdapters = append(onAdapters, ip)
-			}
-		}
-	}
-	switch {
-	case l.Kind == config.TCP:
-		return append(all, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
-	case len(onAdapters) > 0 && !hasIWARPAdapter():
-		return onAdapters
-	}
-	return all
-}
-
-const ipoibAddressLength = 20
-
-func roceAddresses() map[netip.Addr]ibport.Port {
-	ips := map[netip.Addr]ibport.Port{}
-	for _, port := range ibport.System.Ports() {
-		if port.RoCE {
-			for _, gid := range port.GIDs() {
-				ips[gid.Addr.Unmap()] = port
-			}
-		}
-	}
-	return ips
-}
-
-// An iWARP adapter does not list its IP addresses, so any might be one of its own.
-func hasIWARPAdapter() bool {
-	files, _ := filepath.Glob("/sys/class/infiniband/*/node_type")
-	return slices.ContainsFunc(files, func(file string) bool {
-		nodeType, _ := os.ReadFile(file)
-		return strings.Contains(string(nodeType), "RNIC")
-	})
 }

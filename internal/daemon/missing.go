@@ -12,11 +12,11 @@ import (
 	"github.com/srptd/srptd/internal/daemon/storage"
 )
 
-// steadyLooks is how often a path must look the same before it is opened, so that a file that is being copied into place is not.
+// steadyLooks is how often a path must look the same before it is opened. A file may still be being copied into place.
 const steadyLooks = 3
 
-// busyLooks is for how many looks a store that another holds is tried again. That may be a killed daemon whose
-// last writes are still landing. One that is held for longer is in real use, and is not taken when its holder lets go.
+// busyLooks is for how many looks a busy store is tried again, since a killed daemon's last writes may still hold it.
+// A store that is busy for longer is in real use, and is not taken when its holder lets go.
 const busyLooks = 120
 
 // missingDisk is a disk that has failed, and waits for its file or device to appear.

@@ -141,7 +141,7 @@ func (d *Daemon) look(all *config.Config, p *diskPlan) {
 			p.pathChange = err
 		}
 	}
-	if p.chooseAction() != keep { // what is at the path may yet show that it is
+	if p.chooseAction() != keep { // a changed path may yet turn out to lead to the same store
 		p.found, p.problem = storage.Ask(d.stopping, d.pool, place, d.storeTimeout, func() (storage.Found, error) { return storage.Look(all, c) })
 	}
 	p.action = p.chooseAction()

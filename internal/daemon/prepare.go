@@ -162,7 +162,7 @@ func (d *Daemon) growStores(tx *transaction) error {
 		return nil
 	}
 	// A host may have logged in while the stores were opening.
-	if err := errors.Join(d.checkNotInUse(tx.plans), d.checkTargets(tx)); err != nil {
+	if err := d.checkSwitch(tx); err != nil {
 		return err
 	}
 	for _, p := range tx.plans {

@@ -48,7 +48,8 @@ func (d *Daemon) followHardware(events <-chan struct{}) {
 			d.recheck()
 		}
 		d.changing.Unlock()
-		if again = nil; pause <= lastPause {
+		again = nil
+		if pause <= lastPause {
 			again = time.After(pause)
 		}
 	}
@@ -69,7 +70,8 @@ func (d *Daemon) recheck() {
 	for i, l := range next.listeners {
 		if l.open == nil {
 			before := l.problem
-			if l = d.openListener(l.config); l.open != nil {
+			l = d.openListener(l.config)
+			if l.open != nil {
 				d.serve(l)
 			} else if fmt.Sprint(before) != l.problem.Error() {
 				d.log.Warn("a listener is still waiting", "error", l.problem)
@@ -94,7 +96,8 @@ func (d *Daemon) logNewLogins() {
 	for _, t := range now.config.Targets {
 		for _, login := range loginsTo(t, all) {
 			line := fmt.Sprintf("target %q: log in with %s", t.Name, login.Multipath)
-			if logged[line] = true; !d.loggedLogins[line] {
+			logged[line] = true
+			if !d.loggedLogins[line] {
 				d.log.Info(line)
 			}
 		}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
@@ -20,23 +18,6 @@ var reservationTypes = map[byte]string{
 	1: "Write Exclusive", 3: "Exclusive Access",
 	5: "Write Exclusive, Registrants Only", 6: "Exclusive Access, Registrants Only",
 	7: "Write Exclusive, All Registrants", 8: "Exclusive Access, All Registrants",
-}
-
-func (s *state) diskNamed(name string) (*disk.Disk, error) {
-	if found := s.disks[name]; found != nil {
-		return found, nil
-	}
-	return nil, fmt.Errorf("there is no disk %q%s", name, config.Suggestion(name, slices.Sorted(maps.Keys(s.disks))))
-}
-
-func notReady(s disk.Status) error {
-	if s.Problem != nil {
-		return fmt.Errorf("it is not ready: %w", s.Problem)
-	}
-	if s.Owner != 0 && s.State == disk.Standby {
-		return fmt.Errorf("server %d owns it: run this there, or promote the disk here first", s.Owner)
-	}
-	return fmt.Errorf("its state on this server is %q", s.State)
 }
 
 // Reservations shows a disk's reservations, after clearing them if asked to. It waits for no reload.
@@ -96,7 +77,8 @@ type nexusNames struct {
 
 func (n nexusNames) registration(r scsi.Registration) control.Registration {
 	named := control.Registration{Key: fmt.Sprintf("%#x", r.Key), Holder: r.Holder, AllPorts: r.AllPorts, Nexus: n.nexus(r.Nexus)}
-	if through := uint8(r.Nexus.Port.Number >> 8); n.gateway != 0 && through != n.gateway {
+	through := uint8(r.Nexus.Port.Number >> 8) // a shared disk's port numbers have the server_id in their high byte
+	if n.gateway != 0 && through != n.gateway {
 		named.OtherGateway, named.Target, named.LoggedIn, named.Host = through, "", false, n.hostOfAnyTarget(r.Nexus)
 	}
 	return named
@@ -115,7 +97,7 @@ func (n nexusNames) hostOfAnyTarget(id scsi.NexusID) string {
 func (n nexusNames) nexus(id scsi.NexusID) control.Nexus {
 	named := control.Nexus{Peer: id.Peer, PortID: iu.PortID(id.Initiator).String()}
 	for _, t := range n.config.Targets {
-		if iu.NewPortID(*t.IDExt, t.IOCGUID) == id.Port.ID {
+		if portIDOf(t) == id.Port.ID {
 			named.Target = t.Name
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/srptd/srptd/internal/advertise"
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/daemon/disk"
+	"github.com/srptd/srptd/internal/iu"
 	"github.com/srptd/srptd/scsi"
 	"github.com/srptd/srptd/srp"
 )
@@ -42,8 +43,8 @@ func resolve(given *config.Config, s seed) (*config.Config, error) {
 	return &c, nil
 }
 
-// With no file a target is known by its disks in LUN order, so that a host still attached
-// to an earlier daemon does not reconnect and find another disk in its place.
+// identityName is what a target's GUID is derived from. With no file that is its disks in LUN order, so that
+// a host still attached to an earlier daemon does not reconnect and find another disk in its place.
 func identityName(c *config.Config, t *config.Target) string {
 	if c.File != "" {
 		return t.Name
@@ -104,3 +105,6 @@ func advertisedTargets(c *config.Config) (targets []advertise.Target) {
 	}
 	return targets
 }
+
+// portIDOf needs a resolved target.
+func portIDOf(t config.Target) iu.PortID { return iu.NewPortID(*t.IDExt, t.IOCGUID) }

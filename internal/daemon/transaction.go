@@ -2,12 +2,12 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/control"
+	"github.com/srptd/srptd/internal/daemon/disk"
 	"github.com/srptd/srptd/internal/daemon/storage"
 )
 
@@ -44,6 +44,15 @@ func (tx *transaction) onCommit(step func())  { tx.commit = append(tx.commit, st
 
 func (tx *transaction) warnf(format string, args ...any) {
 	tx.warnings = append(tx.warnings, fmt.Sprintf(format, args...))
+}
+
+// staying has the disks that are served after the change, under whatever name.
+func (tx *transaction) staying() map[*disk.Disk]bool {
+	disks := map[*disk.Disk]bool{}
+	for _, p := range tx.plans {
+		disks[p.disk] = true
+	}
+	return disks
 }
 
 const nothingChanged = "nothing changed"
@@ -102,8 +111,8 @@ func (d *Daemon) prepareAndSwitch(tx *transaction) error {
 		return err
 	}
 	if tx.asked.confirm != nil {
-		// What the switch would refuse now should not get as far as being confirmed.
-		if err := errors.Join(d.checkNotInUse(tx.plans), d.checkTargets(tx)); err != nil {
+		// A command must not store an edit that the switch would then refuse.
+		if err := d.checkSwitch(tx); err != nil {
 			return err
 		}
 		if err := tx.asked.confirm(tx); err != nil {

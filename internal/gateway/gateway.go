@@ -140,7 +140,8 @@ func (g *Gateway) await(ctx context.Context, done func(*view) bool) error {
 // awaitSession returns one that has heard from the other gateways, or the latest failure to connect.
 func (g *Gateway) awaitSession(ctx context.Context) (s *session, err error) {
 	waited := g.await(ctx, func(v *view) bool {
-		if s, err = v.session, g.failure; g.closed {
+		s, err = v.session, g.failure
+		if g.closed {
 			s, err = nil, errors.New("its pool is no longer in use")
 		}
 		return s != nil || err != nil

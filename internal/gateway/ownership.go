@@ -129,7 +129,7 @@ func (s *Seat) giveUp(next string) {
 		s.disk.Release()
 		s.log.Info("this gateway no longer owns a disk")
 	}
-	// The others would wait for ever for a live owner, so only the end of its client excuses it.
+	// The others wait for as long as the record names a live owner, so this tries until that is no longer so, or the seat leaves.
 	for {
 		err := s.editAsOwner(now.held, func(r *record) { r.Owner, r.Next = owner{}, next })
 		if err == nil || errors.Is(err, errNotOwner) || errors.Is(err, rbd.ErrFenced) || errors.Is(err, rbd.ErrNoObject) {

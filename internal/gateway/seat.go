@@ -110,7 +110,8 @@ func (s *Seat) now() (standing, *view) {
 func (s *Seat) noteRecord(r record) {
 	var isNew bool
 	s.set(func() {
-		if isNew = r.Revision > s.record.Revision; isNew {
+		isNew = r.Revision > s.record.Revision
+		if isNew {
 			s.record = r
 		}
 	})

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 
 const (
 	meetingObject = "srptd.gateways"
-	messageFormat = 1
 
 	pollInterval   = time.Second // also how long a poll waits for answers
 	slowPoll       = 3 * time.Second
@@ -22,7 +20,7 @@ const (
 type session struct {
 	rbd.Client
 
-	fencing chan struct{}   // a lock for fenced, which is held while Ceph is called
+	fencing chan struct{}   // guards fenced while Ceph is called; a channel, since synctest cannot wait on a mutex
 	fenced  map[string]bool // by address
 
 	// Guarded by the gateway's lock.
@@ -30,34 +28,6 @@ type session struct {
 	told     uint64    // the revision of the offers that were last sent
 	answered time.Time // when a poll last came back
 	ended    bool
-}
-
-// message is a poll, its answer, or a request for a disk's owner.
-type message struct {
-	Format int `json:"format"`
-
-	Self     Self              `json:"self,omitzero"`
-	Revision uint64            `json:"revision,omitzero"`
-	Since    uint64            `json:"since,omitzero"`   // the revision that Offers are the changes to; zero if they are all
-	Offers   map[string]offer  `json:"offers,omitempty"` // by image
-	Known    map[string]uint64 `json:"known,omitzero"`   // in a poll: the revision that the sender has of each client's offers
-
-	Image   string `json:"image,omitzero"`
-	Request []byte `json:"request,omitzero"`
-}
-
-func (m message) encode() []byte {
-	m.Format = messageFormat
-	data, _ := json.Marshal(m) // all its types have an encoding
-	return data
-}
-
-// decodeMessage returns an empty one for what it cannot read. That still shows that the sender is alive.
-func decodeMessage(data []byte) (m message) {
-	if err := json.Unmarshal(data, &m); err != nil || m.Format != messageFormat {
-		return message{}
-	}
-	return m
 }
 
 func (g *Gateway) keepConnected(ctx context.Context) {

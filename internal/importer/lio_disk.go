@@ -65,7 +65,7 @@ func (r lioReader) backstore(b lioBackstore, keys lioAttributes) error {
 }
 
 func (r lioReader) geometry(d *disk, b lioBackstore, attributes *settings) {
-	if !attributes.has("block_size") && isDevice(b.Dev) {
+	if !attributes.has("block_size") && config.NamesDevice(b.Dev) {
 		r.warnf("%s: the file has no block_size, so it is taken to be 512: compare with blockdev --getss", attributes.owner)
 	}
 	d.blockSize = attributes.number("block_size", 512)
@@ -113,7 +113,7 @@ func (r lioReader) store(d *disk, b lioBackstore, attributes *settings) {
 	case "fileio":
 		// Without write_back LIO opens the file with O_DSYNC, and hosts that are told of no cache send no flush.
 		d.direct, d.writeCache = b.AIO, b.WriteBack && reportsCache
-		if !isDevice(b.Dev) { // LIO serves the whole of a device, whatever size was saved
+		if !config.NamesDevice(b.Dev) { // LIO serves the whole of a device, whatever size was saved
 			d.size = wholeBlocks
 		}
 	case "ramdisk":
@@ -123,10 +123,6 @@ func (r lioReader) store(d *disk, b lioBackstore, attributes *settings) {
 			r.warnf("%s is in memory, so its data does not come across", attributes.owner)
 		}
 	}
-}
-
-func isDevice(path string) bool {
-	return strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/")
 }
 
 func (r lioReader) warnOfUnknownKeys(keys *settings) {

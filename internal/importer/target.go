@@ -64,8 +64,8 @@ func (t *target) agreesWith(other *target) bool {
 	return t.description == other.description
 }
 
-// addPort folds a port into a target. A kernel target is one I/O controller with rules for each port, while each of
-// ours is on every port unless tied to adapters, whose names the file lacks. So a target for each port would give hosts twice the paths, and is only for ports that disagree.
+// addPort folds a port into a target, and makes a new one only for a port that disagrees with the others.
+// The file lacks the adapters' names, so no target can be tied to one port. With a target for each, hosts would get twice the paths.
 func (s *server) addPort(owner string, port *target) {
 	if len(port.grants) == 0 {
 		s.warnf("%s is left out: it gives no host a LUN", owner)

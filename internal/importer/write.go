@@ -6,11 +6,11 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2/hclwrite"
 
 	"github.com/srptd/srptd/internal/config"
+	"github.com/srptd/srptd/internal/config/edit"
 )
 
 func (s *server) hcl() []byte {
@@ -44,21 +44,16 @@ func (w *writer) open(block, name string) {
 	if !bytes.HasSuffix(w.Bytes(), []byte("{\n")) {
 		w.line("")
 	}
-	w.line("%s %s {", block, quoted(name))
+	w.line("%s %s {", block, edit.String(name))
 }
 
 func (w *writer) close() { w.line("}") }
 
 func (w *writer) text(key, value string) {
 	if value != "" {
-		w.line("%s = %s", key, quoted(value))
+		w.line("%s = %s", key, edit.String(value))
 	}
 }
-
-var templateEscaper = strings.NewReplacer("${", `\u0024{`, "%{", `\u0025{`)
-
-// quoted keeps a path's bytes. hclwrite would compose its accents, which to the file system is another name.
-func quoted(text string) string { return templateEscaper.Replace(strconv.Quote(text)) }
 
 // disk spells out how data is stored even where that is the default, since it must not change with the default.
 func (w *writer) disk(d disk) {
@@ -137,11 +132,11 @@ func (w *writer) initiator(name string, alike []grant) {
 	if alike[0].host == anyHost {
 		w.line("any = true")
 	} else {
-		var values []string
+		var values []edit.Value
 		for _, g := range alike {
-			values = append(values, quoted(g.host.value))
+			values = append(values, edit.String(g.host.value))
 		}
-		w.line("%s = [%s]", alike[0].host.key, strings.Join(values, ", "))
+		w.line("%s = %s", alike[0].host.key, edit.List(values...))
 	}
 	w.luns(alike[0].luns)
 	w.close()
@@ -151,9 +146,9 @@ func (w *writer) luns(luns lunMap) {
 	w.line("luns = {")
 	for _, number := range slices.Sorted(maps.Keys(luns)) {
 		if lun := luns[number]; lun.ReadOnly {
-			w.line("%d = { disk = %s, read_only = true }", number, quoted(lun.Disk))
+			w.line("%d = { disk = %s, read_only = true }", number, edit.String(lun.Disk))
 		} else {
-			w.line("%d = %s", number, quoted(lun.Disk))
+			w.line("%d = %s", number, edit.String(lun.Disk))
 		}
 	}
 	w.close()

@@ -91,7 +91,7 @@ func pinBlockSize(d *draft, settings map[string]string) {
 		var err error
 		found, err = inspect(path)
 		_, hasSize := settings["size"]
-		if willBeCreated := hasSize && !isDevicePath(path); err != nil && !willBeCreated {
+		if willBeCreated := hasSize && !config.NamesDevice(path); err != nil && !willBeCreated {
 			d.warnf("the disk's block size cannot be read, and hosts cannot use it yet: %v", err)
 			return
 		}

@@ -20,10 +20,6 @@ type storage struct {
 	blockSize int
 }
 
-func isDevicePath(path string) bool {
-	return strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/")
-}
-
 // inspect opens nothing, since a standby's device may refuse that. After an error it returns an empty file's values.
 func inspect(path string) (storage, error) {
 	empty := storage{blockSize: defaultBlockSize}

@@ -1,5 +1,5 @@
 // Package history is what a daemon knows from its earlier runs: its hosts' devices, and its disks' files and reservations.
-// It decides whether a disk's file may be created, and what that ends.
+// It decides whether a disk's file may be created, and drops the reservations of a disk that returns with a new one.
 package history
 
 import (
@@ -81,7 +81,7 @@ func (h *History) adoptRemovedDisks(c *config.Config) {
 	entries, _ := os.ReadDir(h.reservations) // each disk that needs the folder reports what is wrong with it
 	for _, entry := range entries {
 		if naa, found := strings.CutSuffix(entry.Name(), reservationsSuffix); found && !configured[naa] {
-			h.Attachments.Adopt([]string{naa})
+			h.Attachments.Adopt(naa)
 		}
 	}
 }

@@ -91,7 +91,7 @@ func CheckPath(path string, id ID) error {
 func checkCreation(c config.Disk) error {
 	_, folderErr := os.Stat(filepath.Dir(c.Path))
 	switch {
-	case namesDevice(c.Path):
+	case config.NamesDevice(c.Path):
 		return fmt.Errorf("there is no device %s", c.Path)
 	case folderErr != nil:
 		return fmt.Errorf("neither %s nor its folder exists", c.Path)

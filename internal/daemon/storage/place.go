@@ -7,15 +7,17 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/srptd/srptd/internal/config"
 )
 
-// Place is storage that tends to hang as one: a file system, or a block device.
+// Place is storage that tends to hang as one: a file system, a block device or a Ceph cluster.
 type Place struct {
 	name     string
 	maxCalls int // at once, and so the most threads that it can hold
 }
 
-const callsPerFileSystem, callsPerDevice = 32, 2
+const callsPerFileSystem, callsPerDevice, callsPerCluster = 32, 2, 32
 
 // Unqueued is for a call that must begin at once. Its caller bounds how many there are.
 var Unqueued = Place{}
@@ -23,14 +25,18 @@ var Unqueued = Place{}
 // PlaceOf goes by the path's text and the table of mounts, since asking the storage could hang.
 // So it does not follow symbolic links.
 func (p *Pool) PlaceOf(path string) Place {
-	if namesDevice(path) {
+	if config.NamesDevice(path) {
 		return Place{path, callsPerDevice}
 	}
 	return Place{mountPointOf(path, p.mounts.points()), callsPerFileSystem}
 }
 
-func namesDevice(path string) bool {
-	return strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/")
+// PlaceOfDisk is PlaceOf for any type of disk.
+func (p *Pool) PlaceOfDisk(c config.Disk) Place {
+	if c.Type == config.RBD {
+		return Place{"ceph " + c.Ceph.Config, callsPerCluster}
+	}
+	return p.PlaceOf(c.Path)
 }
 
 func mountPointOf(path string, points map[string]bool) string {

@@ -50,7 +50,7 @@ func LUNsOfOtherDisks(given *config.Config, target, initiator, disk string) (num
 	}
 	t := c.Targets[slices.IndexFunc(c.Targets, func(t config.Target) bool { return t.Name == target })]
 	named := c.Disks[slices.IndexFunc(c.Disks, func(d config.Disk) bool { return d.Name == disk })]
-	portID, inBlock := iu.NewPortID(*t.IDExt, t.IOCGUID).String(), map[attachment.Nexus]bool{}
+	portID, inBlock := portIDOf(t).String(), map[attachment.Nexus]bool{}
 	for _, m := range meanings {
 		if m.Nexus.Target != portID || m.NAA == named.NAA || named.Unidentified() && m.Disk == disk {
 			continue

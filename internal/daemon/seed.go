@@ -36,7 +36,8 @@ func parseSeed(text string) (s seed, err error) {
 	}
 	if len(fields) == 4 {
 		value, _ := hex.DecodeString(fields[2])
-		if copy(s[:], value); s.line() == strings.Join(fields, " ")+"\n" {
+		copy(s[:], value)
+		if s.line() == strings.Join(fields, " ")+"\n" {
 			return s, nil
 		}
 	}
