@@ -31,20 +31,7 @@ func awaitStatus(t *testing.T, file string) control.Status {
 
 func TestUnreadLogStopsNothing(t *testing.T) {
 	inOwnFolder(t)
-	const text = `
-metrics = "127.0.0.1:0"
-listen "tcp" { address = "127.0.0.1:0" }
-disk "a" {
-  type = "null"
-  size = "1M"
-}
-target "t" {
-  initiator "local" {
-    addresses = ["127.0.0.1"]
-    luns      = { 0 = "a" }
-  }
-}
-`
+	const text = `metrics = "127.0.0.1:0"` + oneHostFile
 	putFile(t, "srptd.hcl", text)
 	unread, log := io.Pipe()
 	defer func() { _ = unread.Close() }()
@@ -59,7 +46,7 @@ target "t" {
 	}
 	for i := range 8 {
 		hosts := strings.Join(addresses[i%2*1000:][:1000], ",")
-		putFile(t, "srptd.hcl", text+fmt.Sprintf("target \"u\" {\ninitiator %q {\naddresses = [%s]\nluns = { 0 = \"a\" }\n}\n}", strings.Repeat("x", 250), hosts))
+		putFile(t, "srptd.hcl", text+fmt.Sprintf("target \"u\" {\ninitiator %q {\naddresses = [%s]\nluns = { 0 = \"used\" }\n}\n}", strings.Repeat("x", 250), hosts))
 		expectExit(t, exitDone, "reload -c srptd.hcl", "added")
 	}
 	expectExit(t, exitDone, "probe "+status.Targets[0].Logins[0].String, "1MiB")
