@@ -27,9 +27,13 @@ func (a AddDisk) edit(d *draft) error {
 	if existing, found := d.findDisk(a.Name); found {
 		return a.compare(existing)
 	}
+	asked, err := a.asked()
+	if err != nil {
+		return err
+	}
 	settings := maps.Clone(a.Settings)
-	if settings["type"] != config.RBD {
-		if err := pinSerial(settings); err != nil {
+	if asked.Type != config.RBD {
+		if err := pinSerial(asked, settings); err != nil {
 			return err
 		}
 		pinBlockSize(d, settings)
@@ -41,7 +45,6 @@ func (a AddDisk) edit(d *draft) error {
 			continue
 		}
 		if key.Form == config.Path {
-			var err error
 			if text, err = filepath.Abs(text); err != nil {
 				return err
 			}
@@ -51,6 +54,16 @@ func (a AddDisk) edit(d *draft) error {
 	d.Add(block)
 	d.didf("disk %q added", a.Name)
 	return nil
+}
+
+// asked reads the settings as the configuration would, since a value has several spellings.
+func (a AddDisk) asked() (disk config.Disk, err error) {
+	for key, text := range a.Settings {
+		if disk, err = disk.With(key, text); err != nil {
+			return disk, fmt.Errorf("%s: %w", key, err)
+		}
+	}
+	return disk, nil
 }
 
 // compare accepts a disk that has every setting that was asked for.
@@ -72,11 +85,11 @@ func (a AddDisk) compare(existing config.Disk) error {
 }
 
 // pinSerial makes a reused name a new disk. A serial that is left out would be derived from the name.
-func pinSerial(settings map[string]string) error {
-	if _, given := settings["serial"]; given {
+func pinSerial(asked config.Disk, settings map[string]string) error {
+	if asked.Serial != "" {
 		return nil
 	}
-	if settings["failover"] == "true" {
+	if asked.Failover {
 		return errors.New("a disk that several servers share needs --serial, with the same value on each, so that hosts see one disk")
 	}
 	var serial [16]byte

@@ -318,3 +318,14 @@ func TestPartitionHasItsDisksBlockSize(t *testing.T) {
 		}
 	}
 }
+
+// An image has an identity of its own, which a pinned one would contradict.
+func TestImageGetsNoPinsHoweverItsTypeIsSpelled(t *testing.T) {
+	for _, spelling := range []string{"rbd", "RBD", " rbd"} {
+		s := newSite(t, `listen "tcp" {}`)
+		s.run(AddDisk{"a", map[string]string{"type": spelling, "image": "rbd/a"}})
+		if disk := s.load().Disks[0]; disk.Serial != "" || disk.BlockSizeGiven {
+			t.Errorf("type %q gave\n%s", spelling, s.read(mainName))
+		}
+	}
+}
