@@ -37,10 +37,11 @@ func diskCommand() *cli.Command {
 			},
 			{
 				Name: "remove", ArgsUsage: "NAME", Usage: "remove a disk and its LUNs, and keep its data",
-				Description: "The file or device stays as it is.\nExample: srptd disk remove vm1",
-				Flags:       changeFlags(forceFlag()),
-				Before:      needsArguments,
-				Action:      func(c *cli.Context) error { return runChange(c, provision.RemoveDisk{Name: nameArgument(c, 0)}) },
+				Description: "The file or device stays as it is. A disk whose file was deleted or moved needs --force, since closing it may lose the last copy.\n" +
+					"Example: srptd disk remove vm1",
+				Flags:  changeFlags(forceFlag()),
+				Before: needsArguments,
+				Action: func(c *cli.Context) error { return runChange(c, provision.RemoveDisk{Name: nameArgument(c, 0)}) },
 			},
 			{
 				Name: "list", Usage: "list the disks, and the hosts that see them",

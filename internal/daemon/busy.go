@@ -62,13 +62,15 @@ func (d *Daemon) checkBusy(tx *transaction) error {
 	return d.checkLastCopies(tx)
 }
 
-// checkLastCopies refuses, or warns of, the removal of a disk whose data may be only in the file that it has open.
+// checkLastCopies refuses, or warns of, closing a disk whose data may be only in the file that it has open.
 func (d *Daemon) checkLastCopies(tx *transaction) error {
+	staying := tx.staying()
 	for name, served := range d.state().disks {
-		if tx.next.disks[name] != nil || served.Status().PathChange == nil {
+		change := served.Status().PathChange
+		if staying[served] || change == nil {
 			continue
 		}
-		risk := fmt.Errorf("disk %q: %w", name, disk.PathWarning(served.Status().PathChange))
+		risk := fmt.Errorf("disk %q: %w", name, disk.PathWarning(change))
 		if tx.asked.refuseBusy {
 			return fmt.Errorf("%w: use --force to remove it even so", risk)
 		}

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"encoding/binary"
+	"os"
 	"strings"
 	"testing"
 
@@ -101,4 +102,31 @@ func TestIdleDiskNeedsNoForce(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestDeletedFileIsClosedOnlyByForce(t *testing.T) {
+	const loss = "its data is lost once the disk is closed"
+	pinned := edited(base, `size = "1M"`, `size = "1M"`+"\nserial = \"one\"")
+	r := running(t, pinned)
+	must(t, os.Remove(r.path("a.img")))
+	eventually(t, "the deletion to show", func() bool { return r.Status().Disks[0].Problem != "" })
+
+	replaced := r.editTo(edited(pinned, `"one"`, `"two"`, "a.img", "b.img"))
+	removed := r.editTo(`listen "tcp" { address = "127.0.0.1:0" }`)
+	for _, closing := range []control.Apply{replaced, removed} {
+		_, err := r.applyEdit(closing)
+		wantError(t, err, loss+": use --force")
+	}
+
+	// Under another name the disk keeps its file open.
+	_, err := r.applyEdit(r.editTo(edited(pinned, `"a"`, `"renamed"`)))
+	must(t, err)
+
+	removed.EvenIfBusy = true
+	result, err := r.applyEdit(removed)
+	must(t, err)
+	if !strings.Contains(strings.Join(result.Warnings, "\n"), loss) {
+		t.Errorf("the warnings are %q", result.Warnings)
+	}
+	r.wantDisks("")
 }

@@ -58,8 +58,6 @@ func TestLostPathShowsWithNoReload(t *testing.T) {
 	must(t, os.Remove(r.path("a.img")))
 	eventually(t, "a warning", func() bool { return strings.Contains(r.log.String(), "a.img no longer exists") })
 	want("a.img no longer exists", `disk "a" is served from a file that was deleted`)
-	_, err := r.applyEdit(r.editTo(`listen "tcp" { address = "127.0.0.1:0" }`))
-	wantError(t, err, "its data is lost once the disk is closed: use --force")
 	r.write("a.img", "another")
 	want("a.img is now another file", `disk "a" is served from a file that was deleted`)
 	r.wantWorkingDisk()
