@@ -13,6 +13,8 @@ const (
 	spinLooks = 500
 	// A look this slow gave its CPU to a thread that kept it. A sleeper would have been served sooner.
 	slowLook = time.Millisecond
+	// Any spin may lose its CPU. If this many in a row do, the machine has none to spare.
+	maxSlowSpins = 4
 )
 
 // Like the CPUs that they share out, these belong to the process.
@@ -28,8 +30,9 @@ func SetPolling(allowed bool) { pollingOff.Store(!allowed) }
 // Spinner looks for work a few more times before its owner sleeps, since an interrupt and a wake-up take longer
 // than a small command does. Where that does not pay, it tries ever more rarely. The zero value is ready.
 type Spinner struct {
-	backOff int // the turns to skip after the next spin that does not pay
-	skip    int
+	backOff   int // the turns to skip after the next spin that does not pay
+	skip      int
+	slowSpins int // in a row
 }
 
 // Spin calls look until that finds work, and reports whether it did. Between looks it offers the CPU to other threads.
@@ -50,7 +53,12 @@ func (s *Spinner) Spin(look func() bool) (found bool) {
 		now := time.Since(epoch)
 		slow, before = now-before > slowLook, now
 	}
-	if found && !slow {
+	if slow {
+		s.slowSpins++
+	} else {
+		s.slowSpins = 0
+	}
+	if found && s.slowSpins < maxSlowSpins {
 		s.backOff = 0
 	} else {
 		s.skip, s.backOff = s.backOff, min(2*s.backOff+1, spinLooks)

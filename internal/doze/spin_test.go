@@ -24,13 +24,23 @@ func turnsThatLook(t *testing.T, turns int, look func() bool) (looked []int) {
 }
 
 func TestSpinningBacksOffWhereItDoesNotPay(t *testing.T) {
+	losesCPUEvery := func(period int) func() bool {
+		looks := 0
+		return func() bool {
+			if looks++; looks%period == 0 {
+				time.Sleep(2 * slowLook)
+			}
+			return true
+		}
+	}
 	for name, c := range map[string]struct {
 		look func() bool
 		want []int
 	}{
-		"work comes":      {func() bool { return true }, []int{0, 1, 2, 3, 4, 5, 6, 7}},
-		"none comes":      {func() bool { return false }, []int{0, 1, 3, 7}},
-		"the CPU is lost": {func() bool { time.Sleep(2 * slowLook); return true }, []int{0, 1, 3, 7}},
+		"work comes":                {func() bool { return true }, []int{0, 1, 2, 3, 4, 5, 6, 7}},
+		"none comes":                {func() bool { return false }, []int{0, 1, 3, 7}},
+		"the CPU is always lost":    {losesCPUEvery(1), []int{0, 1, 2, 3, 4, 6}},
+		"the CPU is sometimes lost": {losesCPUEvery(2), []int{0, 1, 2, 3, 4, 5, 6, 7}},
 	} {
 		if got := turnsThatLook(t, 8, c.look); !slices.Equal(got, c.want) {
 			t.Errorf("%s: it spun in turns %v, not %v", name, got, c.want)
