@@ -26,7 +26,7 @@ func (b *bench) ceph() error {
 		return err
 	}
 	// Small writes come last, since they leave the OSD's objects in pieces.
-	return b.compare("Loopback, a Ceph image",
+	return b.compare("Loopback, a Ceph image on "+os.Getenv("CEPH_STORE"),
 		[]job{{false, 4 << 10, 32}, {false, 1 << 20, 8}, {true, 1 << 20, 8}, {true, 4 << 10, 32}},
 		contender{name: "srptd", measure: b.throughGateway}, b.rbdBench(), b.srptdBench("a `null` disk", null, 0))
 }
