@@ -89,7 +89,7 @@ func (s *server) finishTargets(options Options) {
 		s.warnf("no SRP target came across, so no host can reach the disks until you add a target block")
 		return
 	}
-	s.warnf(`srptd serves each target on every InfiniBand port, and not only on those that the file names: to narrow that, give listen "ib" its devices`)
+	s.warnf(`srptd serves each target on every InfiniBand port, and not only on those that the file names: to narrow that, give the target its ports`)
 	if !s.knowsHostsByAddress() {
 		s.warnf(`the file does not say whether hosts log in by IP address, as on RoCE and iWARP: if they do, add listen "rdma" with their port`)
 	}
