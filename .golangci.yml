@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [lab, ceph, cluster]
+  build-tags: [lab, ceph, cluster, upgrade]
   allow-serial-runners: true
 
 linters:

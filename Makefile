@@ -23,7 +23,7 @@ codecs  := ./mad ./ioc ./dm ./scsi/... ./internal/iu ./internal/login ./internal
 scripts  = $(shell git grep -lE --untracked '^.(!/bin/(ba)?sh| shellcheck shell=)' -- ':!*.md' ':!*.go')
 
 .PHONY: build install run demo deb lint test test-api test-alerts test-ocf test-unit test-big-endian test-install test-ceph test-lab bench fuzz clean cgo-packages
-.PHONY: soak soak-crash soak-hang soak-model soak-builtin soak-ceph soak-idle soak-lab soak-failover soak-ceph-lab
+.PHONY: soak soak-crash soak-hang soak-model soak-builtin soak-ceph soak-idle soak-lab soak-failover soak-ceph-lab soak-upgrade
 
 # With CGO_ENABLED=0 it needs no C library, and has only the built-in transport.
 build: $(if $(filter 0,$(CGO_ENABLED)),,cgo-packages)
@@ -98,7 +98,7 @@ fuzz: cgo-packages
 	done
 
 # The long forms of tests that are short in "make test": see docs/reliability.md.
-soak: soak-crash soak-hang soak-model soak-builtin soak-ceph soak-idle soak-lab soak-failover soak-ceph-lab
+soak: soak-crash soak-hang soak-model soak-builtin soak-ceph soak-idle soak-lab soak-failover soak-ceph-lab soak-upgrade
 
 long_test := go test -count 1 -v -timeout 0
 
@@ -131,6 +131,10 @@ soak-failover:
 
 soak-ceph-lab:
 	test/ceph/lab
+
+soak-upgrade: deb
+	test/release/packages bin/released
+	LAB_TAGS=upgrade LAB_TIMEOUT=1800 test/lab/run TestAloneIBUpgrade
 
 clean:
 	rm -rf bin dist

@@ -195,11 +195,6 @@ func TestCephUnit(t *testing.T) {
 	writeFile(t, "/etc/systemd/system/srptd.service.d/test.conf", "[Service]\nEnvironment=LD_LIBRARY_PATH="+*cephLibraries+"\n")
 	writeFile(t, "/etc/srptd/srptd.hcl", listenBlock()+fmt.Sprintf("target \"t\" {\nioc_guid = %q\ninitiator \"all\" {\nany = true\nluns = {}\n}\n}\n", testGUID))
 	root := startSystemd(t)
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log(root("journalctl --no-pager -n 60"))
-		}
-	})
 	root("systemctl start srptd && srptd disk add vm1 --type rbd --image rbd/vm1 --size 16MiB --ceph-user srptd && srptd map vm1 all")
 	waitFor(t, "the disk", func() bool { return strings.Contains(root("srptd alua vm1"), "active") })
 	s := logInAs(t, 1)

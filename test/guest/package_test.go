@@ -5,26 +5,15 @@ package guest
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-
-	"golang.org/x/sys/unix"
 )
 
 // For a test with "Package" in its name, test/lab/run makes the packages and has DKMS build the module.
 func TestAloneIBPackage(t *testing.T) {
 	root := startSystemd(t)
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log(root("journalctl --no-pager -n 60"))
-		}
-	})
-	deb, err := filepath.Abs(glob(t, "dist/srptd_*.deb")[0])
-	check(t, err)
-	// The host's package database takes minutes to read here, so start an empty one.
-	check(t, unix.Mount("dpkg", "/var/lib/dpkg", "tmpfs", 0, ""))
-	root("dpkg --install --force-depends " + deb)
+	emptyPackageDatabase(t)
+	root(installCommand(t, "dist/srptd_*.deb"))
 	run(t, "insmod", glob(t, "bin/lab/dkms/tree/srptd/*/*/*/module/srptd_dm.ko*")[0])
 	root("systemctl is-enabled srptd && systemctl is-active srptd")
 	if status := strings.Join(strings.Fields(root("srptd status --json")), ""); !strings.Contains(status, `"listeners":[]`) {
@@ -79,23 +68,5 @@ func TestAloneIBPackage(t *testing.T) {
 		if readStart(t, path) != want {
 			t.Errorf("%s does not hold what the host wrote", path)
 		}
-	}
-}
-
-// startSystemd boots systemd, with nothing but its journal, in a PID namespace. The function it returns runs a script there.
-func startSystemd(t *testing.T) func(script string) string {
-	t.Helper()
-	// All of this is the host's setup seen through the guest's throwaway overlay.
-	shell(t, `set -e
-		rm -rf /{lib,etc}/systemd/system/*.wants /usr/sbin/policy-rc.d /etc/dpkg/dpkg.cfg.d /etc/fstab
-		mount -t cgroup2 cgroup2 /sys/fs/cgroup
-		printf '[Unit]\nWants=systemd-journald.service basic.target\n' >/etc/systemd/system/lab.target`)
-	unshare := startProcess(t, "env", "container=lab", "unshare", "--pid", "--fork", "--mount-proc", "--kill-child",
-		"/lib/systemd/systemd", "--system", "--unit=lab.target")
-	waitFor(t, "systemd", func() bool { return exists("/run/systemd/journal/stdout") })
-	pid := readFile(t, fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", unshare.cmd.Process.Pid))
-	return func(script string) string {
-		t.Helper()
-		return run(t, "nsenter", "--target", pid, "--pid", "--mount", "env", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "sh", "-c", script)
 	}
 }
