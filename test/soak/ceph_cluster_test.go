@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os"
 	"slices"
@@ -28,10 +29,12 @@ func newCluster(t *testing.T, gateways, images int) *cluster {
 	return c
 }
 
+// plannedCluster has a namespace of its own. In a shared one, each request to server 1 would wait for the server 1 that another test has frozen.
 func plannedCluster(t *testing.T, gateways, images int) *cluster {
-	c := &cluster{t: t}
-	for range images {
-		c.images = append(c.images, newImageName(t))
+	c, namespace := &cluster{t: t}, "rbd/"+rand.Text()
+	cephTool(t, "rbd namespace create "+namespace)
+	for i := range images {
+		c.images = append(c.images, fmt.Sprintf("%s/image%d", namespace, i))
 	}
 	for range gateways {
 		c.gateways = append(c.gateways, newGateway(t, "", ""))
