@@ -34,7 +34,8 @@ func startSystemd(t *testing.T) (root func(script string) string) {
 	return root
 }
 
-// emptyPackageDatabase hides the host's, which takes minutes to read here.
+// emptyPackageDatabase hides the host's, whose triggers, such as man-db's, take minutes here.
+// Call it before startSystemd, whose namespace sees no later mount.
 func emptyPackageDatabase(t *testing.T) {
 	t.Helper()
 	check(t, unix.Mount("dpkg", "/var/lib/dpkg", "tmpfs", 0, ""))

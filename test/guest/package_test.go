@@ -11,8 +11,8 @@ import (
 
 // For a test with "Package" in its name, test/lab/run makes the packages and has DKMS build the module.
 func TestAloneIBPackage(t *testing.T) {
-	root := startSystemd(t)
 	emptyPackageDatabase(t)
+	root := startSystemd(t)
 	root(installCommand(t, "dist/srptd_*.deb"))
 	run(t, "insmod", glob(t, "bin/lab/dkms/tree/srptd/*/*/*/module/srptd_dm.ko*")[0])
 	root("systemctl is-enabled srptd && systemctl is-active srptd")

@@ -12,7 +12,6 @@ import (
 func TestAloneIBUpgrade(t *testing.T) {
 	shrinkModuleTree(t)
 	root := startSystemd(t)
-	emptyPackageDatabase(t)
 	root(installCommand(t, "bin/released/dist/srptd-dkms_*.deb"))
 	root(installCommand(t, "bin/released/dist/srptd_*.deb"))
 	writeFile(t, "/etc/srptd/srptd.hcl", listenBlock()+`
