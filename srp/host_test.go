@@ -20,7 +20,7 @@ const (
 	lun1              = 1 << 48
 	immediateOffset   = 68
 
-	good, checkCondition, taskAborted = 0x00, 0x02, 0x40
+	good, checkCondition, reservationConflict, taskAborted = 0x00, 0x02, 0x18, 0x40
 
 	// Sense key, ASC and ASCQ.
 	invalidOpcode, outOfRange, invalidField, noSuchLUN = 0x052000, 0x052100, 0x052400, 0x052500

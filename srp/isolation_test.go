@@ -163,7 +163,7 @@ func TestAStalledTransferEndsItsChannel(t *testing.T) {
 }
 
 func TestAHostThatVanishesWhileIdleLosesItsReservation(t *testing.T) {
-	const reserve6, conflict = 0x16, 0x18
+	const reserve6 = 0x16
 	simulate(t, srp.Limits{}, func(t *testing.T, s *simulation) {
 		holder, other := s.logIn(hostA()), s.logIn(hostB())
 		holder.start(iu.Cmd{CDB: []byte{reserve6}})
@@ -176,7 +176,7 @@ func TestAHostThatVanishesWhileIdleLosesItsReservation(t *testing.T) {
 		}
 		for range 600 {
 			pass(time.Second)
-			wantStatus(conflict)
+			wantStatus(reservationConflict)
 		}
 		if idle, busy := holder.view().probes, other.view().probes; idle != 30 || busy != 0 {
 			t.Errorf("in ten minutes the idle host had %d probes and the busy one %d", idle, busy)
@@ -184,7 +184,7 @@ func TestAHostThatVanishesWhileIdleLosesItsReservation(t *testing.T) {
 
 		holder.change(func() { holder.gone = true })
 		pass(30 * time.Second)
-		wantStatus(conflict)
+		wantStatus(reservationConflict)
 		pass(20 * time.Second)
 		wantStatus(good)
 		s.awaitLog("the host is gone")

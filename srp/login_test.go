@@ -174,18 +174,18 @@ func TestSingleAndMultipleChannels(t *testing.T) {
 }
 
 func TestHostsWithOnePortIDShareNoReservation(t *testing.T) {
-	const reserve6, conflict = 0x16, 0x18
+	const reserve6 = 0x16
 	r := newRig(t)
 	a, sibling, b := r.logIn(hostA()), r.logIn(hostA(), anotherChannel), r.logIn(hostB())
 	a.doGood(iu.Cmd{CDB: []byte{reserve6}})
 	c := write(0, immediate(noise(blockSize)))
-	if rsp := b.do(c); rsp.Status != conflict {
+	if rsp := b.do(c); rsp.Status != reservationConflict {
 		t.Errorf("the other host got %+v", rsp)
 	}
 	a.hangUp()
 	r.awaitChannels(1, 1)
 	sibling.doGood(c)
-	if rsp := b.do(c); rsp.Status != conflict {
+	if rsp := b.do(c); rsp.Status != reservationConflict {
 		t.Errorf("with one channel of the nexus left, the other host got %+v", rsp)
 	}
 	sibling.hangUp()

@@ -10,10 +10,7 @@ import (
 	"github.com/srptd/srptd/internal/iu"
 )
 
-const (
-	reservationConflict = 0x18
-	unitAttention       = 0x06 // a sense key
-)
+const unitAttention = 0x06 // a sense key
 
 // diskState is whether a disk serves its blocks, and how it says so.
 type diskState struct {
