@@ -14,6 +14,7 @@ func TestAloneIBUpgrade(t *testing.T) {
 	root := startSystemd(t)
 	root(installCommand(t, "bin/released/dist/srptd-dkms_*.deb"))
 	root(installCommand(t, "bin/released/dist/srptd_*.deb"))
+	// Unlike oneDiskConfig, this leaves ioc_guid to be derived, so the host reconnects only if the upgrade keeps it.
 	writeFile(t, "/etc/srptd/srptd.hcl", listenBlock()+`
 		disk "a" {
 			path = "/dev/shm/a.img"
