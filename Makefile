@@ -1,6 +1,7 @@
 PREFIX   ?= /usr/local
 ARCH     ?= $(shell go env GOARCH)
 FUZZTIME ?= 10m
+FUZZERS_AT_ONCE ?= 3
 export RAPID_SEED ?= 1
 SOAK_ROUNDS      ?= 200
 SOAK_CEPH_ROUNDS ?= 100
@@ -107,14 +108,10 @@ profile:
 	go test -trimpath ./internal/target/srp -run '^$$' -bench 'Channels|Files' -skip 'Channels/.*/channels=2' -benchtime 10s \
 		-o bin/srp.test -cpuprofile cmd/srptd/default.pgo
 
+# "go test -list" prints a package's name after its fuzzers.
 fuzz: cgo-packages
-	@set -e; for package in $$(go list ./...); do \
-		targets=$$(go test -list '^Fuzz' $$package); \
-		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
-			echo "$$package $$target"; \
-			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s $$package; \
-		done; \
-	done
+	list=$$(go test -list '^Fuzz' ./...) && echo "$$list" | tac | awk '/^ok/ { package = $$2 } /^Fuzz/ { print package, "^" $$1 "$$" }' | \
+		xargs -t -L 1 -P $(FUZZERS_AT_ONCE) sh -c 'go test -run "^$$" -fuzz "$$1" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s "$$0"'
 
 # The long forms of tests that are short in "make test": see docs/internals/testing.md.
 soak: soak-change soak-crash soak-hang soak-model soak-gateways soak-builtin soak-ceph soak-network soak-idle soak-lab soak-older soak-failover soak-ceph-lab soak-tutorial soak-upgrade soak-packages soak-attach
