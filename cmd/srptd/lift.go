@@ -16,12 +16,12 @@ func liftCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "lift",
 		Usage:     "end the holds that status shows, for a disk or a host",
-		UsageText: "srptd lift [-c FILE] [--host HOST] [--kind KIND] [--forget] [--dry-run] [--json] [DISK]",
+		UsageText: "srptd lift [-c FILE] [--host HOST] [--kind KIND] [--exact-copy] [--forget] [--dry-run] [--json] [DISK]",
 		Description: "Each kind of hold guards data, and ends by itself once its cause is mended. To lift one is to accept the risk:\n" +
 			"  stale_device   the host's old device reaches the disk that its LUN means now\n" +
 			"  write_through  the host's writes go to the cache, though it may send no flushes\n" +
 			"  lost_file      a blank file is created in place of the missing one\n" +
-			"  other_store    the store that the path leads to now is served as the disk, as after a copy or a restore\n" +
+			"  other_store    the store that the path leads to now is served as the disk, and hosts must attach it afresh\n" +
 			"  smaller_store  the store is served though it has shrunk, and size may refill it with zeros\n" +
 			"  stale_store    the store is served though a move has left it behind, or has not finished it\n" +
 			"  lost_data      the store is served though it has lost writes\n" +
@@ -32,6 +32,7 @@ func liftCommand() *cli.Command {
 			daemonOrClusterFlag(),
 			&cli.StringFlag{Name: "host", Usage: "only those of `HOST`: an initiator block's name, an IP address or a port GUID"},
 			&cli.StringFlag{Name: "kind", Usage: "only those of this `KIND`"},
+			&cli.BoolFlag{Name: "exact-copy", Usage: "let hosts carry on with another store, since it has all that they have written"},
 			&cli.BoolFlag{Name: "forget", Usage: "also forget all the disks of HOST's paths that are not logged in; HOST must be an address or GUID"},
 			dryRunFlag(),
 			jsonFlag(),
@@ -43,7 +44,7 @@ func liftCommand() *cli.Command {
 func liftRequest(c *cli.Context) (control.Lift, error) {
 	request := control.Lift{
 		Disk: nameArgument(c, 0), Host: config.NormalName(c.String("host")), Kind: c.String("kind"),
-		Forget: c.Bool("forget"), DryRun: c.Bool("dry-run"),
+		ExactCopy: c.Bool("exact-copy"), Forget: c.Bool("forget"), DryRun: c.Bool("dry-run"),
 	}
 	_, isPeer := config.PeerText(request.Host)
 	switch {

@@ -241,7 +241,7 @@ func TestALostFileIsNotReplaced(t *testing.T) {
 	r.write("typo.img", string(data))
 	r.mustReload(mistyped)
 	r.wantHolds("other_store a")
-	r.lift(control.Lift{Disk: "a"}, 1)
+	r.lift(control.Lift{Disk: "a", ExactCopy: true}, 1)
 	r.wantHolds("")
 	h = r.comeBack(0)
 	h.wantKeyCount(1)

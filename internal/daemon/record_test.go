@@ -165,11 +165,33 @@ func TestACopyCostsOneLift(t *testing.T) {
 	}
 	r.lift(control.Lift{Disk: "a", DryRun: true}, 1)
 	r.wantHolds("other_store a")
-	r.lift(control.Lift{Disk: "a"}, 1)
+	r.lift(control.Lift{Disk: "a", ExactCopy: true}, 1)
 	if got := h.read(); got != "data" {
 		t.Errorf("read %q", got)
 	}
 	r.restart(base).wantWrite("more", "")
+}
+
+func TestAHostThatStayedUpNeverWritesToARestoredBackup(t *testing.T) {
+	r := newRigOnDisk(t)
+	h := r.restart(base)
+	h.wantWrite("monday", "")
+	backup := r.contents("a.img")
+	h.wantWrite("tuesday", "")
+	r.shutDown()
+	r.replace("a.img", backup)
+	h = r.restart(base)
+	r.lift(control.Lift{Disk: "a"}, 1)
+	r.wantReady()
+	h.wantWrite("stray", refusedAsStale)
+
+	h = r.restart(base)
+	h.wantWrite("stray", refusedAsStale)
+	r.wantHolds("stale_device a")
+	h.attach()
+	if got := h.read(); got != "monday" {
+		t.Errorf("read %q", got)
+	}
 }
 
 func TestALiftIsForTheStoreThatWasRefused(t *testing.T) {

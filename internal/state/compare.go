@@ -136,7 +136,7 @@ func (h *Dir) otherStoreDetail(d *disk, now finding, loss string) string {
 	if loss != "" {
 		detail += fmt.Sprintf("Data has been lost too: %s. ", loss)
 	}
-	return detail + "Mend the path and reload; or, if it is a copy of the disk, accept it with `srptd lift`"
+	return detail + "Mend the path and reload; or accept it with `srptd lift`, after which hosts must attach it afresh unless you add --exact-copy"
 }
 
 // lossOf says how a store has lost data, as whatever disk, or is empty.

@@ -132,7 +132,7 @@ func TestALossIsKnownUnderEachNameOfItsStore(t *testing.T) {
 			must(t, h.MayCreate(disk, origin.Store{}, true))
 		}
 		for _, found := range []origin.Store{file(1), emptied} {
-			if h.Check(a, found, false) == nil || len(h.Lift(func(hold.Hold) bool { return true })) != 1 {
+			if h.Check(a, found, false) == nil || len(h.Lift(func(hold.Hold) bool { return true }, false)) != 1 {
 				t.Fatal("there is no hold to lift")
 			}
 			if found == emptied {

@@ -33,8 +33,15 @@ func (r *refusal) of(d *disk) hold.Hold {
 	return hold.Hold{Kind: r.kind, Disk: d.Name, Detail: r.detail}
 }
 
-// Lift ends the holds that are chosen, and returns them. A disk may then be opened from the very store that it was refused.
-func (h *Dir) Lift(chosen func(hold.Hold) bool) []hold.Hold {
+// consent is the operator's word that a disk may be opened from the very store that it was refused.
+type consent struct {
+	finding
+	otherData bool // hosts' caches may not match that store
+}
+
+// Lift ends the holds that are chosen, and returns them.
+// Nothing tells an exact copy of a store from last night's backup, so only the caller can say that another store is one.
+func (h *Dir) Lift(chosen func(hold.Hold) bool, exactCopy bool) []hold.Hold {
 	lifted := h.Attachments.Lift(chosen)
 	h.change(func() (save *db.Save) {
 		for _, d := range h.disks {
@@ -43,7 +50,7 @@ func (h *Dir) Lift(chosen func(hold.Hold) bool) []hold.Hold {
 				continue
 			}
 			lifted = append(lifted, r.of(d))
-			d.refused, d.accepted = nil, &r.found
+			d.refused, d.accepted = nil, &consent{r.found, r.kind == hold.StaleStore || r.kind == hold.OtherStore && !exactCopy}
 			if r.kind == hold.LostData {
 				save = cmp.Or(h.acceptLossOf(r.found.ID), h.edit(d, func() { d.Loss = "" }), save)
 			}

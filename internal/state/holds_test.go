@@ -14,7 +14,7 @@ import (
 )
 
 func liftOf(h *Dir, d config.Disk) []hold.Hold {
-	return h.Lift(func(held hold.Hold) bool { return held.Disk == d.Name })
+	return h.Lift(func(held hold.Hold) bool { return held.Disk == d.Name }, false)
 }
 
 // `disk add` picks another serial each time, so the lift cannot rest on the NAA ID that was refused.

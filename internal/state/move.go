@@ -103,21 +103,19 @@ func (d *disk) asFound(now finding) *disk {
 }
 
 // settleMove ends a move that a crash has left undecided, in favour of the store that is being opened.
-// It reports whether that store is stale, as it can be once its hold has been lifted.
-func (d *disk) settleMove(now finding) (stale bool) {
+func (d *disk) settleMove(now finding) {
 	switch {
 	case d.Moves == nil:
-		return false
+		return
 	case d.Moves.isTwin(now):
 		d.keepTwin()
 	case d.Moves.Twin != nil:
 		d.dropTwin()
 	}
-	if stale = d.Moves.stale(now) >= 0 && d.accepts(now); stale || d.Moves.Path != now.path {
+	if d.Moves.stale(now) >= 0 && d.accepts(now) || d.Moves.Path != now.path {
 		d.Moves = d.Moves.without(now)
 		d.Moves.Path = now.path
 	}
-	return stale
 }
 
 // noteUse keeps a move from overwriting an unfinished copy that has since been served as another disk. The lock is held.

@@ -67,9 +67,10 @@ func (h *Dir) Opening(c config.Disk, found origin.Store, flush func() error) err
 			h.edit(left, func() { left.record = record{BlockSize: d.BlockSize, Store: d.Store, Loss: d.Loss} })
 		}
 		saved := h.edit(d, func() {
-			stale := d.settleMove(now)
-			if h.take(d, c, found); stale {
-				d.Contents = rand.Text() // it lacks what hosts have written, so their devices must not go on
+			otherData := d.accepts(now) && d.accepted.otherData
+			d.settleMove(now)
+			if h.take(d, c, found); otherData {
+				d.Contents = rand.Text() // it may lack what hosts have written, so their devices must not go on
 			}
 		})
 		h.noteUse(d, now)

@@ -54,7 +54,7 @@ type disk struct {
 	uncachedPair bool   // it has failover, and no write cache
 
 	refused  *refusal // its last opening
-	accepted *finding // what the operator has lifted a hold for
+	accepted *consent // what the operator has lifted a hold for
 }
 
 func (r record) encode() []byte {

@@ -83,8 +83,12 @@ func TestIBHeldStores(t *testing.T) {
 			check(t, stamp(device, "again"))
 			d.wantHolds("")
 			restartOn(1)
-			wantText(t, run(t, "srptd", "lift", "-c", d.configPath, "disk"), "lifted other_store")
+			wantText(t, run(t, "srptd", "lift", "-c", d.configPath, "--exact-copy", "disk"), "lifted other_store")
 			check(t, stamp(device, "by the operator's leave"))
+			restartOn(0)
+			wantText(t, run(t, "srptd", "lift", "-c", d.configPath, "disk"), "lifted other_store")
+			wantStampRefused(t, device, syscall.EIO)
+			d.wantHolds("stale_device disk")
 		})
 	}
 }

@@ -24,6 +24,8 @@ type Lift struct {
 	Kind   string `json:"kind,omitempty"`
 	Forget bool   `json:"forget,omitempty"` // also drop the records of Host's paths that are not logged in
 	DryRun bool   `json:"dry_run,omitempty"`
+
+	ExactCopy bool `json:"exact_copy,omitempty"` // another store has all that hosts have written, so their devices may go on
 }
 
 // Lifted says what a Lift did, or in a dry run would do. No list is ever null.

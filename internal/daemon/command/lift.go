@@ -29,7 +29,7 @@ func (d Runner) Lift(request control.Lift) (control.Lifted, error) {
 	}
 	holds := slices.DeleteFunc(d.Env.State.Holds(), func(h hold.Hold) bool { return !chosen(h) })
 	if !request.DryRun {
-		holds = d.Env.State.Lift(chosen)
+		holds = d.Env.State.Lift(chosen, request.ExactCopy)
 		registry.Forget(absent)
 	}
 	result := control.Lifted{
