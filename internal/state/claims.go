@@ -9,6 +9,7 @@ import (
 
 	"github.com/srptd/srptd/internal/config"
 	"github.com/srptd/srptd/internal/target/scsi"
+	"github.com/srptd/srptd/internal/target/scsi/reservation"
 	"github.com/srptd/srptd/internal/target/scsi/saved"
 )
 
@@ -39,8 +40,8 @@ func ClaimsTaken(before, after *config.Config) (claims []string, err error) {
 			return nil, fmt.Errorf("disk %q: %w", d.Name, err)
 		}
 		stays := slices.ContainsFunc(after.Disks, func(other config.Disk) bool { return other.NAA == d.NAA })
-		claims = append(claims, state.Claims(d.Name, func(peer string, initiator, target [16]byte) bool {
-			n := scsi.NexusID{Initiator: initiator, Peer: peer, Port: scsi.Port{ID: target}}
+		claims = append(claims, state.Claims(d.Name, func(r reservation.Nexus) bool {
+			n := scsi.NexusID{Initiator: r.Initiator, Peer: r.Peer, Port: scsi.Port{ID: r.Target}}
 			return !stays || blocksGiving(after, n, d.Name) < blocksGiving(before, n, d.Name)
 		})...)
 	}

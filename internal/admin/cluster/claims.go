@@ -37,8 +37,8 @@ func ClaimsTaken(ctx context.Context, ceph rbd.Client, before, after config.Shar
 			continue
 		}
 		name, stays := remaining[disk.Ceph.Image]
-		claims = append(claims, state.Claims(disk.Name, func(peer string, initiator, _ [16]byte) bool {
-			return !stays || blocksGiving(after, peer, initiator, name) < blocksGiving(before, peer, initiator, disk.Name)
+		claims = append(claims, state.Claims(disk.Name, func(n reservation.Nexus) bool {
+			return !stays || blocksGiving(after, n.Peer, n.Initiator, name) < blocksGiving(before, n.Peer, n.Initiator, disk.Name)
 		})...)
 	}
 	slices.Sort(claims)

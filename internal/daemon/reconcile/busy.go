@@ -1,10 +1,8 @@
 package reconcile
 
 import (
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/srptd/srptd/internal/admin/errcode"
 	"github.com/srptd/srptd/internal/daemon/driver"
@@ -16,33 +14,6 @@ import (
 	"github.com/srptd/srptd/internal/wire/iu"
 )
 
-// claim is a sign that a host still needs a disk.
-type claim struct {
-	nexus scsi.NexusID
-	sign  string // completes "the host …"
-}
-
-// claimsOn lists a disk's reservations, and the writes that are no older than recently.
-func claimsOn(unit *scsi.Disk, recently time.Duration) (claims []claim) {
-	reservations := unit.Reservations()
-	if reservations.ReservedBy != nil {
-		claims = append(claims, claim{*reservations.ReservedBy, "has reserved"})
-	}
-	for _, r := range reservations.Registrations {
-		if r.Holder {
-			claims = append(claims, claim{r.Nexus, "has reserved"})
-		} else if reservations.Type != 0 {
-			claims = append(claims, claim{r.Nexus, "is registered for the reservation on"})
-		}
-	}
-	for nexus, at := range unit.LastWrites() {
-		if time.Since(at) < recently {
-			claims = append(claims, claim{nexus, "has written in the last minute to"})
-		}
-	}
-	return claims
-}
-
 // checkBusy refuses, or warns of, a change that takes a disk from a host that has a claim on it.
 func (r *Reconciler) checkBusy(tx *transaction) error {
 	before, after := newAccess(&r.now), newAccess(&tx.next)
@@ -53,11 +24,9 @@ func (r *Reconciler) checkBusy(tx *transaction) error {
 	shutOut := r.shutOutByTies(&tx.next)
 	var losses []string
 	for name, d := range r.now.Disks {
-		for _, c := range claimsOn(d.Unit(), r.BusyAfterWrite) {
-			if leaving[d] || shutOut[pathOf(c.nexus)] || after.of(c.nexus)[d] < before.of(c.nexus)[d] {
-				losses = append(losses, fmt.Sprintf("host %s %s disk %q", c.nexus.Peer, c.sign, name))
-			}
-		}
+		losses = append(losses, d.Unit().Claims(name, r.BusyAfterWrite, func(n scsi.NexusID) bool {
+			return leaving[d] || shutOut[pathOf(n)] || after.of(n)[d] < before.of(n)[d]
+		})...)
 	}
 	slices.Sort(losses)
 	losses = slices.Compact(losses)

@@ -69,7 +69,7 @@ func (n *Nexus) SetLUNs(luns map[uint16]LUN) { n.remap(luns, false) }
 // Tasks that are inside a store finish later.
 func (n *Nexus) Close() { n.remap(nil, true) }
 
-// LogOut is Close for a host that has finished with its disks, so that [Disk.LastWrites] forgets it.
+// LogOut is Close for a host that has finished with its disks, so that [Disk.Claims] forgets its writes.
 func (n *Nexus) LogOut() {
 	mappings := *n.mappings.Load()
 	n.Close()

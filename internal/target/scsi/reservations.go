@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/srptd/srptd/internal/target/scsi/cluster"
 	"github.com/srptd/srptd/internal/target/scsi/history"
@@ -30,11 +32,26 @@ type Registration struct {
 }
 
 // Reservations never waits for the store. A disk that has never been ready has not loaded its saved ones.
-func (d *Disk) Reservations() Reservations {
-	var state *reservation.State
-	var reservedBy *reservation.Nexus
+func (d *Disk) Reservations() Reservations { return exportReservations(d.reserved()) }
+
+func (d *Disk) reserved() (state *reservation.State, reservedBy *reservation.Nexus) {
 	d.tasks.locked(func() { state, reservedBy = d.shared.Values().Reservations, d.shared.ReservedBy() })
-	return exportReservations(state, reservedBy)
+	return state, reservedBy
+}
+
+// Claims describes the signs that the nexuses which would lose the disk still need it: their reservations, and writes no older than recently.
+func (d *Disk) Claims(name string, recently time.Duration, loses func(NexusID) bool) []string {
+	state, reservedBy := d.reserved()
+	claims := state.Claims(name, func(n reservation.Nexus) bool { return loses(nexusID(n)) })
+	if reservedBy != nil && loses(nexusID(*reservedBy)) {
+		claims = append(claims, reservedBy.HolderClaim(name))
+	}
+	for nexus, at := range d.lastWrites() {
+		if time.Since(at) < recently && loses(nexus) {
+			claims = append(claims, fmt.Sprintf("host %s has written in the last minute to disk %q", nexus.Peer, name))
+		}
+	}
+	return claims
 }
 
 // CurrentReservations is Reservations, but a disk with a [Cluster] asks the owner, since its own copy may be out of date.

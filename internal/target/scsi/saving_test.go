@@ -131,7 +131,7 @@ func TestOperatorSeesAndClearsReservations(t *testing.T) {
 		if got := d.Reservations(); !reflect.DeepEqual(got, want) || d.Stats().Conflicts != 1 {
 			t.Errorf("got %+v and %d conflicts", got, d.Stats().Conflicts)
 		}
-		if writes := d.LastWrites(); len(writes) != 1 || !writes[hostID(1)].Equal(time.Now()) {
+		if writes := d.lastWrites(); len(writes) != 1 || !writes[hostID(1)].Equal(time.Now()) {
 			t.Errorf("the last writes are %v", writes)
 		}
 

@@ -7,9 +7,9 @@ import (
 	"github.com/srptd/srptd/internal/target/wait"
 )
 
-// LastWrites returns when each nexus last changed the disk's blocks. It leaves out those that have not, or have logged out.
+// lastWrites returns when each nexus last changed the disk's blocks. It leaves out those that have not, or have logged out.
 // Of those that were cut off or lost the disk, it knows the last 64.
-func (d *Disk) LastWrites() map[NexusID]time.Time {
+func (d *Disk) lastWrites() map[NexusID]time.Time {
 	writes := map[NexusID]time.Time{}
 	d.tasks.locked(func() {
 		for _, w := range d.formerWriters {

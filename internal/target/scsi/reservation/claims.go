@@ -2,17 +2,21 @@ package reservation
 
 import "fmt"
 
-// Claims describes what hosts hold on the named disk, for those that are about to lose it. A key counts only while there is a reservation.
-func (s *State) Claims(disk string, loses func(peer string, initiator, target [16]byte) bool) (claims []string) {
+// Claims describes the registrations that stand for a reservation, of those nexuses that would lose the disk.
+func (s *State) Claims(disk string, loses func(Nexus) bool) (claims []string) {
 	for _, r := range s.Registrations {
-		if s.Type == 0 || !loses(r.Nexus.Peer, r.Nexus.Initiator, r.Nexus.Target) {
-			continue
+		switch {
+		case s.Type == 0 || !loses(r.Nexus):
+		case r.Holder || s.Type.HeldByAll():
+			claims = append(claims, r.Nexus.HolderClaim(disk))
+		default:
+			claims = append(claims, fmt.Sprintf("host %s is registered for the reservation on disk %q", r.Nexus.Peer, disk))
 		}
-		sign := "is registered for the reservation on"
-		if r.Holder {
-			sign = "has reserved"
-		}
-		claims = append(claims, fmt.Sprintf("host %s %s disk %q", r.Nexus.Peer, sign, disk))
 	}
 	return claims
+}
+
+// HolderClaim describes the claim of a nexus that holds a reservation of either kind.
+func (n *Nexus) HolderClaim(disk string) string {
+	return fmt.Sprintf("host %s has reserved disk %q", n.Peer, disk)
 }
