@@ -27,8 +27,10 @@ func (d *Daemon) Relocate(ctx context.Context, request control.Relocate, progres
 	if !filepath.IsAbs(request.Path) {
 		return none, errcode.Invalid.Errorf("%q is not an absolute path", request.Path)
 	}
-	if err := d.checkNoDiskHas(now, request.Path); err != nil {
-		return none, err
+	if request.Path != found.Config().Path {
+		if err := d.checkNoDiskHas(now, request.Path); err != nil {
+			return none, err
+		}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

@@ -176,6 +176,24 @@ func TestAMovedDiskKeepsItsIdentityAndLeavesAStaleStore(t *testing.T) {
 	r.logIn().wantText("old")
 }
 
+func TestAMoveSavesADeletedFile(t *testing.T) {
+	r := running(t, base)
+	h := r.logIn()
+	must(t, os.Remove(r.path("a.img")))
+	h.store("last copy")
+
+	_, err := r.tryMoveTo("a.img")
+	wantCodeAnd(t, err, errcode.Invalid, "move it to another")
+	result, err := r.tryMoveTo("b.img")
+	if err != nil || len(result.Changes) != 1 {
+		t.Fatalf("got %+v, %v", result, err)
+	}
+	r.moveTo("a.img")
+	if got := r.contentOf("a.img"); got != "last copy" {
+		t.Errorf("the file has %q", got)
+	}
+}
+
 func TestMovingBackNeedsOverwrite(t *testing.T) {
 	r := running(t, base)
 	h := r.logIn()

@@ -115,7 +115,8 @@ func checkDisks(m *Machine, found *findings) {
 		switch {
 		case d.Problem == "" || d.Removed || held[d.Name]:
 		case d.Ready:
-			found.problem("disk %q is in trouble: %s", d.Name, d.Problem).cure("put its file back, or look in `dmesg` for storage that hangs, before the disk is closed")
+			found.problem("disk %q is in trouble: %s", d.Name, d.Problem).
+				cure("if its file is gone, save the disk with `srptd disk move` before it is closed. Otherwise look in `dmesg` for storage that hangs")
 		default:
 			found.problem("disk %q is not ready: %s", d.Name, d.Problem).cure("mend its store, and run `srptd reload`. One that was only missing returns by itself")
 		}

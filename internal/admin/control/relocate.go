@@ -37,6 +37,8 @@ type Relocate struct {
 type Relocated struct {
 	Reloaded
 	Moved bool `json:"moved,omitempty"` // the destination is the disk's store
+	// SourceGone says that the old path no longer led to the disk's store.
+	SourceGone bool `json:"source_gone,omitempty"`
 	// Unfinished says that the destination has the data of an earlier move of this disk, and no other.
 	Unfinished bool `json:"unfinished,omitempty"`
 }

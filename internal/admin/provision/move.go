@@ -59,6 +59,9 @@ func MoveDisk(ctx context.Context, o Options, m Move) (none Result, err error) {
 	}
 	// Edits that were never applied would refuse the last step, so an empty change looks for them before the copy.
 	if result, err := runLocked(ctx, Options{File: o.File, DryRun: o.DryRun}, setPath{m.Name, disk.Path, disk.Path}); err != nil || disk.Path == m.Path {
+		if err == nil && s.running { // only the daemon knows whether the disk's file is still there
+			_, err = s.client.Relocate(ctx, control.Relocate{Disk: m.Name, Path: m.Path, DryRun: true}, nil, nil)
+		}
 		return result, err
 	}
 	commit := setPath{m.Name, disk.Path, m.Path}
@@ -109,7 +112,9 @@ func (m Move) run(ctx context.Context, o Options, s server, commit setPath) (res
 	})
 	if outcome.Moved || commitErr == nil && result.Changed {
 		result.Changed, result.Warnings = true, append(result.Warnings, outcome.Warnings...)
-		result.Changes = append(result.Changes, fmt.Sprintf("%s is out of use, and has not been deleted", commit.from))
+		if !outcome.SourceGone {
+			result.Changes = append(result.Changes, fmt.Sprintf("%s is out of use, and has not been deleted", commit.from))
+		}
 		return result, commitErr
 	}
 	if result.Changed { // the file has the new path, and the daemon has not said that it took it

@@ -32,7 +32,7 @@ func (s Status) Trouble() error {
 
 // PathWarning says what it means that a path no longer leads to the store that is served.
 func PathWarning(change error) error {
-	return fmt.Errorf("%w: hosts still use the file that was there, and if it was deleted, its data is lost once the disk is closed", change)
+	return fmt.Errorf("%w: hosts still use the file that was there, and if it was deleted, its data is lost once the disk is closed. `srptd disk move` to another path saves it", change)
 }
 
 // LossAtClose says what data would be destroyed by closing the disk's store, or is nil. It goes by the last Inspect.

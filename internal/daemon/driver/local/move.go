@@ -39,10 +39,12 @@ func (d *localDisk) Relocate(ctx context.Context, all *config.Config, request co
 	_ = d.Inspect().Wait(ctx, d.driver.BriefTimeout) // or else the last look stands
 	now := driver.Snapshot(d)
 	switch {
+	case request.Path == now.Config.Path && now.Status.PathChange != nil:
+		return none, errcode.Invalid.Errorf("%w, and a disk cannot move to its own path: move it to another, and then back", now.Status.PathChange)
+	case request.Path == now.Config.Path:
+		return none, nil
 	case now.Status.State != disk.Ready || now.Store == nil:
 		return none, now.Status.NotReady()
-	case request.Path == now.Config.Path:
-		return none, errcode.Invalid.Errorf("that is its path already")
 	}
 	to, err := d.driver.lookAtDestination(ctx, all, now.Config, now.Status.Size, request.Path)
 	if err != nil {
@@ -58,7 +60,9 @@ func (d *localDisk) Relocate(ctx context.Context, all *config.Config, request co
 		return none, err
 	}
 	m.follow(ctx, progress, prepared)
-	return m.outcome(now.Config.Path)
+	r, err := m.outcome(now.Config.Path)
+	r.SourceGone = now.Status.PathChange != nil
+	return r, err
 }
 
 // awaitEarlierMove gives a move whose command has just died the time to end.
