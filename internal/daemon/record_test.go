@@ -208,6 +208,21 @@ func TestALiftIsForTheStoreThatWasRefused(t *testing.T) {
 	r.mustReload(moved)
 }
 
+func TestALiftThatIsNotUsedEndsWithTheNextChange(t *testing.T) {
+	r, moved := newRigOnDisk(t), edited(base, "a.img", "copy.img")
+	must(t, r.start(base))
+	r.replace("copy.img", r.contents("a.img"))
+	_, err := r.tryReload(moved)
+	wantError(t, err, "is another store")
+	if holds := r.Status().Holds; len(holds) != 1 || !strings.Contains(holds[0].Detail, "served as before") {
+		t.Errorf("the holds are %+v", holds)
+	}
+	r.lift(control.Lift{Disk: "a"}, 1)
+	r.mustReload(base)
+	_, err = r.tryReload(moved)
+	wantError(t, err, "is another store")
+}
+
 func TestAStoreThatAppearsIsComparedToo(t *testing.T) {
 	r := newRigOnDisk(t)
 	r.setup.lookInterval = time.Millisecond

@@ -203,6 +203,9 @@ func TestAServer(t *testing.T) {
 			m.Server.Status.Holds = []control.Hold{{Kind: "lost_file", Disk: "held"}, {Kind: "stale_device", Peer: "192.0.2.7", LUN: new(uint16(3))}, {Kind: "write_through", LUN: new(uint16(0))}}
 			m.Server.Status.Disks = []control.Disk{{Name: "good", Ready: true}, {Name: "held", Problem: "held"}, {Name: "gone", Problem: "no such file"}, {Name: "hung", Ready: true, Problem: "waited"}}
 		}, []string{"problem disks*srptd lift held", "problem disks: LUN 3 of host 192.0.2.7", "warning disks*write_through", `problem disks*"gone" is not ready: no such file`, `problem disks*"hung" is in trouble`}},
+		"a refused change": {func(m *machine) {
+			m.Server.Status.Holds, m.Server.Status.Disks = []control.Hold{{Kind: "stale_store", Disk: "good"}}, []control.Disk{{Name: "good", Ready: true}}
+		}, []string{"warning disks*srptd reload"}},
 		"logins": {func(m *machine) {
 			s := m.Server.Status
 			refused := func(peer, cause string, ago time.Duration) control.Refusal {

@@ -98,6 +98,10 @@ func checkListeners(m *Machine, found *findings) {
 func checkDisks(m *Machine, found *findings) {
 	status, held := m.Server.Status, map[string]bool{}
 	for _, h := range status.Holds {
+		if hold.Kind(h.Kind).OnDisk() && slices.ContainsFunc(status.Disks, func(d control.Disk) bool { return d.Name == h.Disk && d.Ready }) {
+			found.warning("disk %q has the hold %s: %s", h.Disk, h.Kind, h.Detail).cure("unless you still want that change, run `srptd reload` with the file as it was")
+			continue
+		}
 		if hold.Kind(h.Kind).OnDisk() {
 			held[h.Disk] = true
 			found.problem("disk %q has the hold %s: %s", h.Disk, h.Kind, h.Detail).

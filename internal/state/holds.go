@@ -30,7 +30,11 @@ func (d *disk) hold() *refusal {
 }
 
 func (r *refusal) of(d *disk) hold.Hold {
-	return hold.Hold{Kind: r.kind, Disk: d.Name, Detail: r.detail}
+	h := hold.Hold{Kind: r.kind, Disk: d.Name, Detail: r.detail}
+	if r == d.refused && d.open {
+		h.Detail = "a change was refused, and the disk is served as before: " + r.detail
+	}
+	return h
 }
 
 // consent is the operator's word that a disk may be opened from the very store that it was refused.
@@ -74,16 +78,20 @@ func (h *Dir) acceptLossOf(id origin.ID) (save *db.Save) {
 	return save
 }
 
-// EndRefusals follows a change of the whole configuration. It ends the holds that refused changes and promotions have left.
+// EndRefusals follows a change of the whole configuration. It ends the holds that refused changes and promotions have left,
+// and the consent to a path that the change has not given the disk, since that store grows staler while it waits.
 func (h *Dir) EndRefusals(disks []Configured) {
-	held := map[string]bool{}
+	now := map[string]Configured{}
 	for _, d := range disks {
-		held[d.NAA] = d.Held
+		now[d.NAA] = d
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for naa, d := range h.disks {
-		if !held[naa] {
+		if d.accepted != nil && d.accepted.path != now[naa].Path {
+			d.accepted = nil
+		}
+		if !now[naa].Held {
 			d.refused = nil
 		}
 	}

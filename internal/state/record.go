@@ -118,8 +118,8 @@ func (h *Dir) change(work func() *db.Save) {
 
 // Configured is a disk of the configuration.
 type Configured struct {
-	NAA, Name string
-	Held      bool // it is NOT READY with ErrHeld
+	NAA, Name, Path string
+	Held            bool // it is NOT READY with ErrHeld
 }
 
 // Configure notes the resolved configuration that is now in force, and lists its disks.

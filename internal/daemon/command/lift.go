@@ -82,7 +82,7 @@ func (d Runner) openLifted(lifted []hold.Hold, result *control.Reloaded) error {
 			_ = d.Env.Wait(held.Release()) // it reports the loss once more
 			waiting = true
 		default:
-			result.Warnings = append(result.Warnings, fmt.Sprintf("disk %q is opened when you repeat the change or promotion that was refused", h.Disk))
+			result.Warnings = append(result.Warnings, fmt.Sprintf("disk %q: now repeat the command that was refused", h.Disk))
 		}
 	}
 	if !waiting {

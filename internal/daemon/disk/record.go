@@ -14,7 +14,7 @@ import (
 func (d *Disk) Record() state.Configured {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return state.Configured{NAA: d.config.NAA, Name: d.config.Name, Held: errors.Is(d.failure, state.ErrHeld)}
+	return state.Configured{NAA: d.config.NAA, Name: d.config.Name, Path: d.config.Location(), Held: errors.Is(d.failure, state.ErrHeld)}
 }
 
 // recordOpening keeps from the disk a store that its record does not allow. Every store passes it, however it came to be opened.
