@@ -16,7 +16,7 @@ func reloadCommand() *cli.Command {
 		Flags: []cli.Flag{
 			daemonFlag(),
 			&cli.BoolFlag{Name: "dry-run", Usage: "only print what would change"},
-			&cli.BoolFlag{Name: "force", Usage: "go ahead though that erases a memory disk, or closes a file that was deleted"},
+			&cli.BoolFlag{Name: "force", Usage: "go ahead though that erases a memory disk, closes a file that was deleted, or takes a standby out of its pair"},
 			jsonFlag(),
 		},
 		Action: reload,

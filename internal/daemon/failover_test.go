@@ -107,6 +107,19 @@ func TestReloadOfAFailoverDisk(t *testing.T) {
 	r.wantALUA("active", true)
 }
 
+func TestAStandbyLeavesItsPairOnlyByForce(t *testing.T) {
+	r, alone := running(t, paired), edited(paired, "failover = true", "")
+	r.write("a.img", strings.Repeat("x", 1<<20))
+	for _, text := range []string{alone, edited(alone, `"both"`, `"another"`)} {
+		_, err := r.tryReload(text)
+		wantError(t, err, "the other may be writing")
+	}
+	r.wantALUA("standby", true)
+	_, err := r.Reload(control.Reload{Force: true})
+	must(t, err)
+	r.wantReady()
+}
+
 func TestAStandbyGrowsOnlyAsFarAsItCanBePromoted(t *testing.T) {
 	r := running(t, paired)
 	r.wantWarning(edited(paired, `"1M"`, `"2M"`), "only if its store has 2MiB")

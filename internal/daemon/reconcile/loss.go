@@ -34,3 +34,16 @@ func (r *Reconciler) checkLosses(tx *transaction) error {
 	}
 	return nil
 }
+
+// checkStandbys refuses to take a standby out of its pair, which would open the store with none of a promotion's checks.
+func checkStandbys(tx *transaction) error {
+	for _, p := range tx.plans {
+		for _, old := range p.replaced {
+			if old.Config.Failover && old.Store == nil && !p.Config.Failover && p.Config.Path == old.Config.Path && !tx.force {
+				return errcode.InUse.Errorf("without failover this server would serve disk %q at once, while the other may be writing to it: "+
+					"remove the disk there, and then promote it here or give --force", p.Config.Name)
+			}
+		}
+	}
+	return nil
+}

@@ -43,7 +43,7 @@ func (r *Reconciler) plan(tx *transaction) error {
 		return err
 	}
 	r.warnOfNewCaches(tx)
-	return errors.Join(r.checkBusy(tx), r.checkLosses(tx))
+	return errors.Join(r.checkBusy(tx), r.checkLosses(tx), checkStandbys(tx))
 }
 
 // askDrivers leaves in tx.plans, even after an error, all the plans that were made.
