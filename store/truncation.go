@@ -57,7 +57,7 @@ func (f *File) checkMark() error {
 		f.truncated.Store(true)
 	}
 	if f.truncated.Load() {
-		return f.wrap("use", errTruncated)
+		return f.wrap("check", errTruncated)
 	}
 	return nil
 }

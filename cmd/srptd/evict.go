@@ -53,7 +53,7 @@ func printEvicted(c *cli.Context, result control.Evicted) error {
 		lines = append(lines, fmt.Sprintf("logged %s out of target %q%s (initiator %q, %s)", s.Peer, s.Target, onGateway(s.Gateway), s.Initiator, countOf(len(s.Channels), "channel")))
 	}
 	if !result.Changed {
-		lines = []string{"it has no session"}
+		lines = []string{"the host has no session"}
 	}
 	return printLines(c.App.Writer, lines)
 }

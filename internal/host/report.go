@@ -198,7 +198,7 @@ func (p *path) state() string {
 func (s *session) destination() string {
 	switch {
 	case s.address != Address{}:
-		return s.address.String()
+		return placeOf(s.address).String()
 	case s.DGID.IsValid():
 		return s.DGID.String()
 	}

@@ -33,7 +33,7 @@ func findServer(ctx context.Context, file string) (s server, err error) {
 	}
 	s.status, err = s.client.BriefStatus(ctx)
 	if err == nil && s.status.ConfigFile == "" {
-		err = errcode.Invalid.Errorf("the daemon was started without a configuration file: name one with -c")
+		err = errcode.Invalid.Errorf("the daemon was started without a configuration file, so use `srptd status`, or name a file with -c")
 	}
 	s.file, s.running = s.status.ConfigFile, true
 	return s, err

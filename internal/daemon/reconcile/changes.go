@@ -100,7 +100,7 @@ func (c *changes) disk(owner string, before, after config.Disk) {
 	c.setting(owner, "ceph_config", cmp.Or(before.Ceph.Config, "none"), cmp.Or(after.Ceph.Config, "none"))
 	c.setting(owner, "ceph_user", cmp.Or(before.Ceph.User, "none"), cmp.Or(after.Ceph.User, "none"))
 	c.setting(owner, "prefer_server", orDefault(int(before.PreferServer)), orDefault(int(after.PreferServer)))
-	c.setting(owner, "exact_size", config.FormatSize(before.ExactSize), config.FormatSize(after.ExactSize))
+	c.setting(owner, "exact_size", sizeOrNone(before.ExactSize), sizeOrNone(after.ExactSize))
 	c.setting(owner, "block_size", before.BlockSize, after.BlockSize)
 	c.setting(owner, "physical_block_size", orDefault(before.PhysicalBlockSize), orDefault(after.PhysicalBlockSize))
 	c.setting(owner, "rotational", before.Rotational, after.Rotational)
@@ -118,6 +118,13 @@ func (c *changes) identity(owner string, before, after config.Disk) {
 	c.setting(owner, "eui", before.EUI, after.EUI)
 	c.setting(owner, "vendor", cmp.Or(before.Vendor, "the default"), cmp.Or(after.Vendor, "the default"))
 	c.setting(owner, "product", cmp.Or(before.Product, "the default"), cmp.Or(after.Product, "the default"))
+}
+
+func sizeOrNone(size int64) string {
+	if size == 0 {
+		return "none"
+	}
+	return config.FormatSize(size)
 }
 
 func orDefault(number int) any {
