@@ -34,8 +34,8 @@ contents:
   - { src: bin/package/66-srptd.rules, dst: /usr/lib/udev/rules.d/66-srptd.rules, packager: rpm }
   - { src: packaging/srptd-host/modules-load.conf, dst: /usr/lib/modules-load.d/srptd-host.conf }
   - { src: packaging/multipath/srptd.conf, dst: /etc/multipath/conf.d/srptd-host.conf, type: config|noreplace }
-  - { src: docs, dst: /usr/share/doc/srptd-host, type: tree }
-  - { src: CHANGELOG.md, dst: /usr/share/doc/srptd-host/CHANGELOG.md }
+  - { src: docs, dst: /usr/share/doc/srptd-host/docs, type: tree }
+  - { src: "*.md", dst: /usr/share/doc/srptd-host/ }
   - { src: LICENSE, dst: /usr/share/doc/srptd-host/copyright }
 scripts:
   postinstall: packaging/srptd-host/postinst

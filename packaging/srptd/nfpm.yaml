@@ -30,8 +30,9 @@ contents:
   - { src: packaging/multipath/srptd.conf, dst: /usr/share/srptd/multipath/srptd.conf }
   - { src: packaging/srptd/alerts.yml, dst: /usr/share/srptd/alerts.yml }
   - { src: packaging/srptd/dashboard.json, dst: /usr/share/srptd/dashboard.json }
-  - { src: docs, dst: /usr/share/doc/srptd, type: tree }
-  - { src: CHANGELOG.md, dst: /usr/share/doc/srptd/CHANGELOG.md }
+  - { src: docs, dst: /usr/share/doc/srptd/docs, type: tree }
+  - { src: "*.md", dst: /usr/share/doc/srptd/ }
+  - { src: docs/reference/configuration.md, dst: /usr/share/doc/srptd/configuration.md, type: symlink } # srptd.hcl names it
   - { src: configs/*.hcl, dst: /usr/share/doc/srptd/examples/ }
   - { src: LICENSE, dst: /usr/share/doc/srptd/copyright }
 scripts:

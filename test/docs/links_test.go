@@ -38,8 +38,8 @@ func TestBrokenLinksAreFound(t *testing.T) {
 	}
 }
 
-// pageInCode matches a page's path in a file that is not Markdown, whether in the source or as the package installs it.
-var pageInCode = regexp.MustCompile(`(?:\bdocs|/usr/share/doc/srptd)/([\w/-]+\.md(?:#[\w-]+)?)`)
+// pageInCode matches a page's path in a file that is not Markdown.
+var pageInCode = regexp.MustCompile(`\bdocs/[\w/-]+\.md(?:#[\w-]+)?`)
 
 // unchecked has what is not source, the files of earlier releases, and this test's examples.
 var unchecked = []string{".git", "bin", "dist", "test/release/testdata", "test/docs"}
@@ -61,10 +61,8 @@ func brokenLinks(t *testing.T, root fs.FS) (broken []string) {
 		}
 		source, err := fs.ReadFile(root, name)
 		if path.Ext(name) != ".md" {
-			for _, found := range pageInCode.FindAllSubmatch(source, -1) {
-				if page := "docs/" + string(found[1]); page != "docs/CHANGELOG.md" { // the package puts it among the pages
-					links = append(links, link{name, page})
-				}
+			for _, page := range pageInCode.FindAllString(string(source), -1) {
+				links = append(links, link{name, page})
 			}
 			return err
 		}

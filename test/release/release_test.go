@@ -2,6 +2,7 @@
 package release
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"net/http"
@@ -45,6 +46,15 @@ func TestReleasedState(t *testing.T) {
 			expect(t, release, "state.txt", describeState(t, in))
 		}
 	})
+}
+
+// After any change to this file, dpkg stops an upgrade to ask each user who has edited their copy.
+func TestPackagedConfigurationIsAsReleased(t *testing.T) {
+	const released = "aa295692e8fd14d56b73220eff24f3f1e3de2fd001a504e55c08126a3e0ce740"
+	text, err := os.ReadFile("../../packaging/srptd/srptd.hcl")
+	if sum := fmt.Sprintf("%x", sha256.Sum256(text)); err != nil || sum != released {
+		t.Errorf("its SHA-256 is %s: %v", sum, err)
+	}
 }
 
 func TestReleasedMetrics(t *testing.T) {
