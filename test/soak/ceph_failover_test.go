@@ -104,7 +104,7 @@ func (c *busyCluster) changeReservations() {
 
 func (c *busyCluster) checkReservations(gateways []*daemon) {
 	for _, d := range gateways {
-		// One that has just reached Ceph again is healthy before its disks have changed state.
+		// One that has just reached Ceph again needs a moment.
 		waitFor(c.t, "a gateway's disks to be available", func() bool {
 			return d.disk("vm0").ALUAState != "unavailable" && d.disk("vm1").ALUAState != "unavailable"
 		})

@@ -46,6 +46,9 @@ func placeOf(c config.Disk) storage.Place { return storage.Remote(c.Ceph.Config)
 func (i *image) Status() disk.Status {
 	s, export := i.Disk.Status(), i.export.Status()
 	s.Owner, s.Problem = &export.Owner, cmp.Or(export.Problem, s.Problem)
+	if s.Problem == nil && s.AccessState == alua.Unavailable.String() {
+		s.Problem = errors.New("it is still unavailable to hosts") // the disk follows its gateway's recovery by a moment
+	}
 	s.Degraded, s.Notes, s.Hold = export.Degraded, export.Notes, disk.Hold(export.Hold)
 	return s
 }
