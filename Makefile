@@ -155,10 +155,8 @@ older_job    := TestIBStockToolsFindTargets|TestAllVerifiedIO|TestAllAttach$$
 older_stores := TestRoCEBlockDevice|TestRoCEEachWayOfLocalIO|TestRoCERestartWaits
 older_holds  := TestIBHeldStores|TestIBStale|TestIBWriteCacheTurnedOn
 
-# iWARP goes without the I/O test, whose commands of 8 MiB stall on the siw of 6.1.
 soak-older:
-	LAB_KERNEL=6.1 LAB_FABRICS='ib roce' test/lab/run '$(older_job)|$(older_stores)|$(older_holds)|TestIBStores|TestAloneIBStale'
-	LAB_KERNEL=6.1 LAB_FABRICS=iwarp test/lab/run 'TestAllAttach$$|TestIWARPAttach'
+	LAB_KERNEL=6.1 test/lab/run '$(older_job)|$(older_stores)|$(older_holds)|TestIBStores|TestAloneIBStale|TestIWARPAttach'
 	LAB_NO_IO_URING=1 LAB_FABRICS='ib roce' test/lab/run '$(older_job)|$(older_stores)|$(older_holds)'
 
 soak-failover:

@@ -12,6 +12,7 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/hashicorp/go-hclog"
 	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
 
 	"github.com/srptd/srptd/cmd/srptd/internal/logqueue"
 	"github.com/srptd/srptd/internal/admin/control"
@@ -79,6 +80,8 @@ func serve(c *cli.Context) error {
 	defer signal.Stop(hangups)
 	signal.Ignore(syscall.SIGPIPE) // the disks must outlive whatever reads the log
 	polling.UseTwoProcessors()
+	// The siw of older kernels holds even root to this limit. If it cannot be raised, the error of a registration names it.
+	_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY})
 
 	settings, err := serveConfig(c)
 	if err != nil {

@@ -66,7 +66,7 @@ func TestIBLargeHostLeavesRoomAndReconnects(t *testing.T) {
 
 func TestRoCELowMemlockIsNamed(t *testing.T) {
 	d := newDaemon(t, oneDiskConfig(newImage(t, 1<<20)))
-	d.start("setpriv", "--bounding-set=-ipc_lock", "prlimit", "--memlock=65536")
+	d.start("setpriv", "--bounding-set=-ipc_lock,-sys_resource", "prlimit", "--memlock=65536")
 	wantRefusal(t, loginString(t, testGUID))
 	d.waitForOutput("RLIMIT_MEMLOCK")
 }
