@@ -67,6 +67,9 @@ const headerMagic = 0xa10a10a1
 type Context struct {
 	header      *header
 	completions []Completion
+
+	// The kernel orders a submission before its completion, but Go's memory model knows only of this.
+	submitted atomic.Bool
 }
 
 // New returns an idle context.
@@ -80,7 +83,7 @@ func New() (*Context, error) {
 		return nil, errors.New("the kernel does not share its AIO completions")
 	}
 	first := (*Completion)(unsafe.Add(unsafe.Pointer(h), unsafe.Sizeof(*h)))
-	return &Context{h, unsafe.Slice(first, h.entries)}, nil
+	return &Context{header: h, completions: unsafe.Slice(first, h.entries)}, nil
 }
 
 // Submit starts operations in order, and returns how many. If it starts none, the error is about the first.
@@ -88,6 +91,7 @@ func New() (*Context, error) {
 //
 // It can sleep, even with RWF_NOWAIT. Other goroutines may use the context meanwhile.
 func (c *Context) Submit(operations []*Operation) (started int, errno unix.Errno) {
+	c.submitted.Swap(true)
 	count, _, errno := unix.Syscall(unix.SYS_IO_SUBMIT, uintptr(unsafe.Pointer(c.header)), uintptr(len(operations)), uintptr(unsafe.Pointer(&operations[0])))
 	return max(int(count), 0), errno
 }
@@ -101,6 +105,7 @@ func (c *Context) Next() (done Completion, ok bool) {
 	if head == c.header.tail.Load() {
 		return done, false
 	}
+	c.submitted.Load()
 	done = c.completions[head]
 	c.header.head.Store((head + 1) % uint32(len(c.completions)))
 	return done, true
