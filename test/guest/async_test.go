@@ -88,6 +88,17 @@ func sleepsIn(t *testing.T, d *daemon, function string) bool {
 	return false
 }
 
+// onlyWaitsForStorage reports whether each thread has ended, or is in a sleep that no signal can end.
+func onlyWaitsForStorage(t *testing.T, d *daemon) bool {
+	for _, path := range glob(t, fmt.Sprintf("/proc/%d/task/*/stat", d.cmd.Process.Pid)) {
+		stat, _ := os.ReadFile(path) // the thread may have ended
+		if !bytes.Contains(stat, []byte(") Z ")) && !bytes.Contains(stat, []byte(") D ")) {
+			return false
+		}
+	}
+	return true
+}
+
 // A write that the kernel has taken cannot be taken back. No successor may have the store until it has landed.
 func TestRoCERestartWaitsForADeadDaemonsWrite(t *testing.T) {
 	run(t, "modprobe", "dm_delay")
@@ -103,10 +114,7 @@ func TestRoCERestartWaitsForADeadDaemonsWrite(t *testing.T) {
 		startProcess(t, "srptd", "bench", "--write", "--depth=1", "--pattern=sequential", ipLoginString(testGUID, "127.0.0.1:5557"))
 		waitFor(t, "the write to reach the gate", func() bool { return strings.Fields(readFile(t, inFlight))[1] != "0" })
 		d.signal(unix.SIGKILL)
-		waitFor(t, "the dying daemon to wait for its write", func() bool {
-			leaderEnded := strings.Contains(readFile(t, fmt.Sprintf("/proc/%d/stat", d.cmd.Process.Pid)), ") Z ")
-			return leaderEnded || sleepsIn(t, d, "do_exit")
-		})
+		waitFor(t, "the dying daemon to wait for its write", func() bool { return onlyWaitsForStorage(t, d) })
 		if _, err := store.Open(path, store.FileOptions{}); !errors.Is(err, unix.EBUSY) {
 			t.Fatalf("opening the store gave %v, want EBUSY", err)
 		}

@@ -54,9 +54,12 @@ func TestAllAttach(t *testing.T) {
 	d.crashInto(config("32MiB", `0 = "vm1", 300 = "vm3"`), s)
 	load.waitForProgress()
 	keeper.waitForOutput("vm2 is held")
-	if held := diskIn(t, run(t, "srptd", "attached", "--json"), "vm2"); held.State != host.Held || !strings.Contains(held.Detail, fmt.Sprint("process ", os.Getpid())) {
-		t.Errorf("vm2 is %+v", held)
-	}
+	var held host.Disk
+	waitFor(t, "the command to show vm2 as held", func() bool { // under this load, its query can time out
+		held = diskIn(t, run(t, "srptd", "attached", "--json"), "vm2")
+		return held.State == host.Held
+	})
+	wantText(t, held.Detail, fmt.Sprint("process ", os.Getpid()))
 	wantStampRefused(t, vm2.Device, syscall.EIO)
 	check(t, open.Close())
 	keeper.waitForOutput(" of vm2") // its removal
