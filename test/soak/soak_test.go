@@ -37,9 +37,9 @@ func TestSoak(t *testing.T) {
 	s.work(0, leastLogins/4, leastReloads/4) // what is set up once, at first use, is no leak
 	start, err := s.meter.AtRest()
 	check(t, err)
-	before := s.remembered()
+	paths, reloads := s.paths.Load(), s.reloads.Load()
 	s.work(*soakDuration, leastLogins, leastReloads)
-	end, err := s.meter.ReturnsTo(start.WithHeap(s.remembered()-before), patience)
+	end, err := s.meter.ReturnsTo(start.WithRecords(s.paths.Load()-paths, (s.reloads.Load()-reloads)/3), patience)
 
 	reads, writes := 0, 0
 	for _, h := range s.hosts {
@@ -48,11 +48,6 @@ func TestSoak(t *testing.T) {
 	t.Logf("%d writes, %d checked reads, %d logins, %d abrupt disconnects, %d aborts and resets, %d reloads\nstart: %v\nend:   %v",
 		writes, reads, s.logins.Load(), s.drops.Load(), s.aborts.Load(), s.reloads.Load(), start, end)
 	check(t, err)
-}
-
-// remembered is the most memory that the daemon's record of paths and removed disks should take by now. See docs/internals/testing.md.
-func (s *soak) remembered() int64 {
-	return min(s.paths.Load(), 16384)*2560 + min(s.reloads.Load()/3, 4096)*768
 }
 
 // work leaves the daemon as it found it: with the usual file, and nobody logged in.
