@@ -272,6 +272,24 @@ func TestFenceThatOnlyTheHeaderKnowsOfLeavesNoLock(t *testing.T) {
 	})
 }
 
+func TestCommandsOutlastAFenceThatHasNotBeenNoticed(t *testing.T) {
+	simulate(t, 1, func(r *rig) {
+		a, b := r.start(1), r.start(2)
+		fence := func(m *machine) {
+			s, err := m.awaitSession(r.Context())
+			r.check(err)
+			r.ceph.locked(func() { r.ceph.fences = append(r.ceph.fences, fence{s.Address(), time.Now()}) })
+		}
+		fence(b)
+		r.check(b.exports[0].Promote(r.Context(), false))
+		r.wantOwned(failoverLimit, map[*machine]int{b: 1})
+		fence(a)
+		r.check(a.exports[0].Demote(r.Context()))
+		fence(a)
+		r.check(a.exports[0].Lift(r.Context(), RevokedAccess))
+	})
+}
+
 func TestBlocklistedAddress(t *testing.T) {
 	simulate(t, 1, func(r *rig) {
 		a := r.start(1)

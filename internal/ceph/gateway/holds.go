@@ -123,10 +123,10 @@ func (e *Export) Lift(ctx context.Context, kind string) error {
 	if kind == RollingBack {
 		return errcode.Held.Errorf("only a rollback that finishes ends that hold: repeat `srptd disk rollback`")
 	}
-	session, err := e.gateway.awaitSession(ctx)
-	if err != nil {
-		return err
-	}
+	return e.gateway.command(ctx, func(s *session) error { return e.lift(s, kind) })
+}
+
+func (e *Export) lift(session *session, kind string) error {
 	image, err := session.control.Inspect(e.image.ID)
 	if err != nil {
 		return err

@@ -9,19 +9,32 @@ import (
 	"strings"
 
 	"github.com/srptd/srptd/internal/admin/errcode"
+	"github.com/srptd/srptd/internal/ceph/rbd"
 )
 
 // errNeedsForce ends the refusal of a move that could harm hosts or the image.
 var errNeedsForce = errcode.InUse.Errorf("to move it all the same, use `srptd promote --force` on the gateway that should have it")
 
+// command runs an operator's command. A gateway learns of its fence a moment late, so the command may have to be run again with the next session.
+func (g *Gateway) command(ctx context.Context, run func(*session) error) error {
+	for {
+		s, err := g.awaitSession(ctx)
+		if err != nil {
+			return err
+		}
+		if err = run(s); !errors.Is(err, rbd.ErrFenced) || g.await(ctx, func(v *view) bool { return v.session != s }) != nil {
+			return err
+		}
+	}
+}
+
 // Promote moves the disk to this gateway. From then on the disk returns here whenever hosts reach this gateway.
 // With force it also stays here while hosts reach only other gateways.
-func (e *Export) Promote(ctx context.Context, force bool) (err error) {
-	g := e.gateway
-	session, err := g.awaitSession(ctx)
-	if err != nil {
-		return err
-	}
+func (e *Export) Promote(ctx context.Context, force bool) error {
+	return e.gateway.command(ctx, func(s *session) error { return e.promote(ctx, s, force) })
+}
+
+func (e *Export) promote(ctx context.Context, session *session, force bool) (err error) {
 	var elsewhere bool
 	if e.set(func() { elsewhere, err = e.state != serving, e.obstacle() }); elsewhere && err == nil && !force {
 		err = e.checkPromotion(ctx, session)
@@ -109,11 +122,11 @@ func (e *Export) checkNoStranger(session *session) error {
 // Demote undoes a promotion to this gateway, and hands the disk to another.
 // Until it restarts, this gateway then takes the disk only if no other can serve it.
 func (e *Export) Demote(ctx context.Context) error {
+	return e.gateway.command(ctx, func(s *session) error { return e.demote(ctx, s) })
+}
+
+func (e *Export) demote(ctx context.Context, session *session) error {
 	g := e.gateway
-	session, err := g.awaitSession(ctx)
-	if err != nil {
-		return err
-	}
 	if now, _ := e.now(); now.held != nil {
 		if err := e.checkNoStranger(session); err != nil {
 			return err
@@ -122,7 +135,7 @@ func (e *Export) Demote(ctx context.Context) error {
 			return errcode.Unavailable.Errorf("no other gateway can take it, or none that its hosts reach with the same access")
 		}
 	}
-	_, err = e.edit(session, func(r *record) error {
+	_, err := e.edit(session, func(r *record) error {
 		if r.Promoted == g.Self.Server {
 			r.Promoted = 0
 		}
