@@ -136,6 +136,7 @@ linters:
             - github.com/srptd/srptd/internal/discovery/advertise
             - github.com/srptd/srptd/internal/sys
             - github.com/srptd/srptd/internal/target/scsi$
+            - github.com/srptd/srptd/internal/target/scsi/reservation
             - github.com/srptd/srptd/internal/target/scsi/saved
         admin:
           list-mode: lax
