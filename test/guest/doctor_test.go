@@ -18,7 +18,7 @@ import (
 func TestAloneIBDoctor(t *testing.T) {
 	shell(t, "modprobe ib_srpt && ip link add cable2 up type dummy && rdma link add ib2 type rxe netdev cable2")
 	d := newDaemon(t, strings.Replace(oneDiskConfig(newImage(t, 1<<20)), listenBlock(), `listen "ib" { devices = ["ib0"] }`+"\n", 1))
-	d.start("setpriv", "--bounding-set=-ipc_lock,-sys_resource", "prlimit", "--memlock=536870912")
+	d.start("prlimit", "--memlock=536870912", "setpriv", "--bounding-set=-ipc_lock,-sys_resource")
 	logIn(t, loginString(t, testGUID)+",ch_count=1").disk(0)
 
 	// examine waits for findings from exactly these checks, since the daemon and multipathd follow a change a little later.
