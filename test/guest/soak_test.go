@@ -71,7 +71,7 @@ target "visitor%[1]d" {
 	start, err := meter.AtRest()
 	check(t, err)
 	busy := work(*soakDuration)
-	end, err := meter.ReturnsTo(start.WithRecords(int64(rounds), int64(rounds)), patience)
+	end, err := meter.ReturnsTo(start.WithHeap(program.RecordsHeap(int64(rounds), int64(rounds))), patience)
 	t.Logf("\nstart: %v\nbusy:  %v\nend:   %v", start, busy, end)
 	check(t, err)
 	if busy[program.Pinned] <= start[program.Pinned] {

@@ -47,10 +47,11 @@ func (u Usage) String() string {
 	return strings.Join(parts, " ")
 }
 
-// WithRecords adds the most memory that the daemon's record takes for more paths and removed disks.
-// The collector lets the heap grow to twice what is live.
-func (u Usage) WithRecords(paths, disks int64) Usage {
-	more := min(paths, 16384)*2560 + min(disks, 4096)*768
+// RecordsHeap is the most memory that a daemon's record should take for this many paths and removed disks. See docs/internals/testing.md.
+func RecordsHeap(paths, disks int64) int64 { return min(paths, 16384)*2560 + min(disks, 4096)*768 }
+
+// WithHeap returns u with more on the Go heap. The collector lets the heap grow to twice what is live.
+func (u Usage) WithHeap(more int64) Usage {
 	u = maps.Clone(u)
 	u[heap] += more
 	u[resident] += 2 * more

@@ -37,9 +37,10 @@ func TestSoak(t *testing.T) {
 	s.work(0, leastLogins/4, leastReloads/4) // what is set up once, at first use, is no leak
 	start, err := s.meter.AtRest()
 	check(t, err)
-	paths, reloads := s.paths.Load(), s.reloads.Load()
+	remembered := func() int64 { return program.RecordsHeap(s.paths.Load(), s.reloads.Load()/3) }
+	before := remembered()
 	s.work(*soakDuration, leastLogins, leastReloads)
-	end, err := s.meter.ReturnsTo(start.WithRecords(s.paths.Load()-paths, (s.reloads.Load()-reloads)/3), patience)
+	end, err := s.meter.ReturnsTo(start.WithHeap(remembered()-before), patience)
 
 	reads, writes := 0, 0
 	for _, h := range s.hosts {
