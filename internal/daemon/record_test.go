@@ -194,33 +194,36 @@ func TestAHostThatStayedUpNeverWritesToARestoredBackup(t *testing.T) {
 	}
 }
 
+var onCopy = edited(base, "a.img", "copy.img")
+
+func (r *rig) wantCopyRefused() {
+	r.t.Helper()
+	_, err := r.tryReload(onCopy)
+	wantError(r.t, err, "is another store")
+}
+
 func TestALiftIsForTheStoreThatWasRefused(t *testing.T) {
-	r, moved := newRigOnDisk(t), edited(base, "a.img", "copy.img")
+	r := newRigOnDisk(t)
 	must(t, r.start(base))
-	r.replace("copy.img", r.contents("a.img"))
-	_, err := r.tryReload(moved)
-	wantError(t, err, "is another store")
-	r.lift(control.Lift{Disk: "a"}, 1)
-	r.replace("copy.img", r.contents("a.img"))
-	_, err = r.tryReload(moved)
-	wantError(t, err, "is another store")
-	r.lift(control.Lift{Disk: "a"}, 1)
-	r.mustReload(moved)
+	for range 2 {
+		r.replace("copy.img", r.contents("a.img"))
+		r.wantCopyRefused()
+		r.lift(control.Lift{Disk: "a"}, 1)
+	}
+	r.mustReload(onCopy)
 }
 
 func TestALiftThatIsNotUsedEndsWithTheNextChange(t *testing.T) {
-	r, moved := newRigOnDisk(t), edited(base, "a.img", "copy.img")
+	r := newRigOnDisk(t)
 	must(t, r.start(base))
 	r.replace("copy.img", r.contents("a.img"))
-	_, err := r.tryReload(moved)
-	wantError(t, err, "is another store")
+	r.wantCopyRefused()
 	if holds := r.Status().Holds; len(holds) != 1 || !strings.Contains(holds[0].Detail, "served as before") {
 		t.Errorf("the holds are %+v", holds)
 	}
 	r.lift(control.Lift{Disk: "a"}, 1)
 	r.mustReload(base)
-	_, err = r.tryReload(moved)
-	wantError(t, err, "is another store")
+	r.wantCopyRefused()
 }
 
 func TestAStoreThatAppearsIsComparedToo(t *testing.T) {
